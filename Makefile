@@ -21,7 +21,7 @@ lint: .venv/installed
 broker: .venv/installed java
 	$(RUN) tests.broker
 
-bench: .venv/installed .cache/ranx/installed java
+bench: .venv/installed java
 	$(RUN) benchmarks.in_process
 	$(RUN) benchmarks.throughput
 	$(RUN) benchmarks.latency
@@ -32,11 +32,11 @@ bench: .venv/installed .cache/ranx/installed java
 	$(RUN) benchmarks.files
 	$(RUN) benchmarks.training_scale 100000 1000000
 
-bench-accuracy: .venv/installed .cache/ranx/installed
+bench-accuracy: .venv/installed
 	$(RUN) benchmarks.accuracy
 	$(RUN) benchmarks.reciprocal_rank_k
 	$(RUN) benchmarks.calibrated
-	$(RUN) benchmarks.ranx_agreement .cache/ranx/bin/python
+	$(RUN) benchmarks.ranx_agreement
 	$(RUN) benchmarks.drift
 
 simulate: .venv/installed
@@ -61,10 +61,4 @@ clean-kernels:
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(RUN) pip install --quiet --constraint constraints.txt --editable '.[confluent,dev]'
-	touch $@
-
-# Peers have environments of their own, so that their dependencies stay out of the product's.
-.cache/ranx/installed: benchmarks/requirements-ranx.txt
-	$(PYTHON) -m venv .cache/ranx
-	.cache/ranx/bin/python -m pip install --quiet --requirement $<
 	touch $@

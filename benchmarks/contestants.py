@@ -3,13 +3,11 @@
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
+from benchmarks.environments import CACHE, HERE, build_if_changed, peer_python
 from tests.broker.java import java
 from tests.running import PROGRAM, WorkerProcess
 
-HERE = Path(__file__).parent
-CACHE = HERE.parent / ".cache"
 CLIENTS = ("kafka-python", "confluent")
 # Fewer, larger transactions and fetches, and room to cache all that one transaction touches.
 STREAMS_TUNING = {
@@ -73,16 +71,9 @@ class PlainLoop(Contestant):
 
 class QuixStreams(Contestant):
     name = "Quix Streams"
-    _python = CACHE / "quix" / "bin" / "python"
 
     def prepare(self):
-        def install(folder):
-            uv = Path(sys.executable).with_name("uv")
-            subprocess.run([uv, "venv", "-q", "--python", sys.executable, folder], check=True)
-            subprocess.run([uv, "pip", "install", "-q", "--python", self._python, "-r", pins], check=True)
-
-        pins = HERE / "requirements-quix.txt"
-        _build_if_changed(CACHE / "quix", [pins], install)
+        self._python = peer_python("quix")
 
     def _command(self, addresses, deployment):
         return [self._python, "-m", "benchmarks.peers.quix", *addresses, deployment.folder / deployment.name]
@@ -105,7 +96,7 @@ class KafkaStreams(Contestant):
             subprocess.run(["mvn", "-B", "-q", *goals], cwd=folder, check=True, stdout=sys.stderr)
 
         source = HERE / "peers" / "streams"
-        _build_if_changed(self._folder, [source / "pom.xml", *sorted(source.rglob("*.java"))], build)
+        build_if_changed(self._folder, [source / "pom.xml", *sorted(source.rglob("*.java"))], build)
 
     def _command(self, addresses, deployment):
         settings = {"state.dir": deployment.folder, **(STREAMS_TUNING if self._tuned else {})}
@@ -125,11 +116,3 @@ def chosen(contestants, words):
     for contestant in picked:
         contestant.prepare()
     return picked
-
-
-def _build_if_changed(folder, sources, build):
-    stamp, content = folder / "built-from", b"".join(path.read_bytes() for path in sources)
-    if not stamp.exists() or stamp.read_bytes() != content:
-        shutil.rmtree(folder, ignore_errors=True)
-        build(folder)
-        stamp.write_bytes(content)

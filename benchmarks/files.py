@@ -16,8 +16,8 @@ import msgspec
 import numpy as np
 
 from benchmarks import files_peers
+from benchmarks.environments import peer_python
 
-ROOT = Path(__file__).parents[1]
 FUSE = [Path(sys.executable).with_name("fusion-worker"), "fuse", "--strategy", "reciprocal-rank"]
 FUSE += ["--option", f"k={files_peers.K}"]
 MATCHERS = ["face_a", "face_b", "finger_left", "finger_right"]
@@ -207,13 +207,10 @@ def api(folder, arguments):
         "bare dicts": lambda: list(map(files_peers.bare_fuse, by_probe)),
     }
     seconds = {name: _best(way, arguments.rounds) for name, way in ways.items()}
-    if arguments.ranx_python.exists():
-        command = [arguments.ranx_python, files_peers.__file__, "ranx", path]
-        ranx = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-        assert ranx["firsts"] == firsts
-        seconds |= {"ranx, dicts to top ten": ranx["seconds"], "ranx.fuse alone": ranx["fusing_seconds"]}
-    else:
-        print(f"ranx is left out: install benchmarks/requirements-ranx.txt for {arguments.ranx_python}")
+    command = [peer_python("ranx"), files_peers.__file__, "ranx", path]
+    ranx = json.loads(subprocess.check_output(command))
+    assert ranx["firsts"] == firsts
+    seconds |= {"ranx, dicts to top ten": ranx["seconds"], "ranx.fuse alone": ranx["fusing_seconds"]}
     print(f"{count:,} probes of 4 × top-{depth} in memory: CPU microseconds each, and times Fuser.fuse")
     for name, taken in seconds.items():
         print(f"  {name:24} {1e6 * taken / count:8.1f} {taken / seconds['Fuser.fuse']:6.1f}")
@@ -244,7 +241,6 @@ def main():
     parser.add_argument("--depth", type=int, default=50)
     parser.add_argument("--api-depth", type=int, default=100)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--ranx-python", type=Path, default=ROOT / ".cache/ranx/bin/python")
     arguments = parser.parse_args()
     for part in set(arguments.parts) - set(PARTS):
         parser.error(f"unknown part {part!r}")

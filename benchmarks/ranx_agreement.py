@@ -1,6 +1,6 @@
 """Checks borda, reciprocal-rank and score-sum against ranx on BSSR1, candidate by candidate.
 
-    python -m benchmarks.ranx_agreement PYTHON_WITH_RANX
+    python -m benchmarks.ranx_agreement
 
 The definitions coincide on lists of one length, without ties or a gallery size. So a slight seeded
 noise splits the ties. ranx scores the unlisted 0 under z-score, which is therefore compared on lists
@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.environments import peer_python
 from fusion_worker.messages import Ranking
 from tests import bssr1
 from tests.building import results_of
@@ -49,10 +50,10 @@ def cases():
         yield "score-sum", {"normalisation": ours, "weights": WEIGHTS}, weighted, runs, lambda scores: scores
 
 
-def main(peer_python):
+def main():
     chosen = list(cases())
     jobs = json.dumps([{"arguments": arguments, "runs": runs} for _, _, arguments, runs, _ in chosen])
-    command = [peer_python, Path(__file__).with_name("ranx_fuser.py")]
+    command = [peer_python("ranx"), Path(__file__).with_name("ranx_fuser.py")]
     answers = json.loads(
         subprocess.run(command, input=jobs, stdout=subprocess.PIPE, text=True, check=True).stdout
     )
@@ -75,4 +76,4 @@ def main(peer_python):
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1]))
+    sys.exit(main())
