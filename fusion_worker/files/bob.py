@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from fusion_worker.files.long import Long
-from fusion_worker.files.reader import Declared, Rows
+from fusion_worker.files.reader import Declared
+from fusion_worker.files.rows import Columns
 from fusion_worker.files.table import Cells, Table
 
 BOB_HEADERS = {
@@ -45,21 +46,21 @@ class Bob(Long):
                 "claimed_id; give the file a header that names its columns"
             )
 
-    def notice(self, rows: Cells) -> None:
-        self._people.update(self.cells(rows, "real_id"))
-        self._gallery.update(self.cells(rows, "candidate"))
+    def survey(self, cells: Cells) -> None:
+        self._people.update(self.column(cells, "real_id"))
+        self._gallery.update(self.column(cells, "candidate"))
 
-    def gallery_size(self, rows: Rows) -> int | None:
+    def gallery_size(self, columns: Columns) -> int | None:
         """Only a probe that was compared with everyone shows how large the gallery is."""
-        whole = len(set(rows.candidates)) == len(self._gallery)
-        return self.declared.gallery_size or (len(rows.candidates) if whole else None)
+        count = len(columns.candidate)
+        whole = count >= len(self._gallery) and self._gallery.issubset(columns.candidate)
+        return self.declared.gallery_size or (count if whole else None)
 
     def truth(self) -> dict[str, str | None]:
         identities: dict[str, str] = {}
-        for rows in self.table.blocks(self.columns["probe"]):
-            for line, probe, real in zip(
-                rows.lines, self.cells(rows, "probe"), self.cells(rows, "real_id"), strict=True
-            ):
+        for cells in self.table.blocks(self.columns["probe"]):
+            probes, people = self.column(cells, "probe"), self.column(cells, "real_id")
+            for line, probe, real in zip(cells.lines, probes, people, strict=True):
                 if identities.setdefault(probe, real) != real:
                     cause = f"probe {probe!r} is {real!r} here, but {identities[probe]!r} on an earlier line"
                     raise self.source.error(cause, line)

@@ -4,8 +4,9 @@ import codecs
 import re
 
 from fusion_worker.files.bob import BOB_HEADERS, Bob
+from fusion_worker.files.frte import Frte
 from fusion_worker.files.json_lines import JsonLines
-from fusion_worker.files.long import Frte, Long, Trec
+from fusion_worker.files.long import Long, Trec
 from fusion_worker.files.matrix import CORNERS, Matrix, find_matrix
 from fusion_worker.files.numbers import is_number
 from fusion_worker.files.reader import Declared, Reader

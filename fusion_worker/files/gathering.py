@@ -14,7 +14,8 @@ from fusion_worker.files.scratch import Record, Scratch, Spool
 
 # A place is a file's number times this, plus a line.
 LINES_PER_FILE = 1 << 40
-_ROW_BYTES = 130
+_VALUE_BYTES = 65
+_SEEN_PROBE_BYTES = 400
 _place = itemgetter(0)
 
 
@@ -28,7 +29,7 @@ class Census:
         )
         self._last_lines = [0] * len(readers)
         for file, reader in enumerate(readers):
-            for last_lines in filter(None, reader.scan()):
+            for last_lines in _in_long_stretches(reader.scan()):
                 statement = f"INSERT INTO seen VALUES (?, ? + {file * LINES_PER_FILE})"
                 self._scratch.write(statement, last_lines.items())
                 self._last_lines[file] = max(last_lines.values())
@@ -68,13 +69,24 @@ class Census:
         return whole
 
 
+def _in_long_stretches(scan: Iterator[dict[str, int]]) -> Iterator[dict[str, int]]:
+    """A probe whose rows are scattered would otherwise be noted once for each of them."""
+    stretch: dict[str, int] = {}
+    for last_lines in scan:
+        stretch |= last_lines
+        if len(stretch) * _SEEN_PROBE_BYTES > joining.MAX_HELD_BYTES:
+            yield stretch
+            stretch = {}
+    if stretch:
+        yield stretch
+
+
 def _put(records: list[Record], place: int, item: Content) -> None:
     """Add a record to those of its probe. Rows join those that their file already has for the matcher."""
     if isinstance(item, Rows):
         for other_place, other in records:
             if other.matcher == item.matcher and other_place // LINES_PER_FILE == place // LINES_PER_FILE:
-                assert isinstance(other, Rows)
-                other.extend(item)
+                other.values += item.values  # type: ignore[union-attr]
                 return
     records.append((place, item))
 
@@ -145,7 +157,7 @@ class _Held:
 def _weight(contents: Sequence[Content]) -> int:
     return RECORD_OVERHEAD_BYTES * len(contents) + sum(
         [
-            _ROW_BYTES * len(item.candidates)
+            _VALUE_BYTES * len(item.values)
             if isinstance(item, Rows)
             else len(item.candidates) + len(item.scores)
             for item in contents

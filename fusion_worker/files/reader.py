@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import msgspec
 
@@ -10,27 +10,16 @@ from fusion_worker.files.source import Source
 from fusion_worker.messages import PackedRanking
 
 
-class Rows(msgspec.Struct, gc=False):
-    """Part of a ranking, from a file with a row for each candidate. NaN stands for an empty cell."""
+class Rows(msgspec.Struct, gc=False, array_like=True):
+    """Part of a ranking, from a file with a row for each candidate."""
 
     probe: str
     matcher: str
-    candidates: list[str]
-    scores: list[float]
-    ranks: list[float]
-    statuses: list[str]
-    gallery_sizes: list[float]
-
-    def extend(self, other: "Rows") -> None:
-        self.candidates += other.candidates
-        self.scores += other.scores
-        self.ranks += other.ranks
-        self.statuses += other.statuses
-        self.gallery_sizes += other.gallery_sizes
+    values: list[Any]  # the rows end to end, in a layout that only their reader knows
 
 
 Content: TypeAlias = PackedRanking | Rows
-# Some consecutive records, and the line that each starts on.
+# Some consecutive records, and the line of each.
 Block: TypeAlias = tuple[Sequence[int], Sequence[Content]]
 
 

@@ -19,14 +19,18 @@ from fusion_worker.messages import PackedRanking
 Record: TypeAlias = tuple[int, Content]
 
 _encode = msgspec.msgpack.Encoder().encode
-_decoders = (msgspec.msgpack.Decoder(PackedRanking).decode, msgspec.msgpack.Decoder(Rows).decode)
+# msgspec cannot decode a union of untagged structs, so each kind has a field of its own.
+_Spooled: TypeAlias = tuple[int, PackedRanking | None, Rows | None]
+_decode = msgspec.msgpack.Decoder(list[_Spooled]).decode
 
 
 class Scratch:
     def __init__(self, schema: str) -> None:
         self._database = sqlite3.connect("", check_same_thread=False)
         weakref.finalize(self, self._database.close)
-        self._database.executescript(f"PRAGMA journal_mode = OFF; PRAGMA cache_size = -8000; {schema}")
+        self._database.executescript(
+            f"PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA cache_size = -8000; {schema}"
+        )
 
     def write(self, statement: str, rows: Iterable[Sequence[Any]] = ((),)) -> None:
         with _explained():
@@ -52,17 +56,21 @@ class Spool:
 
     def __init__(self) -> None:
         self._scratch = Scratch(
-            "CREATE TABLE spool (probe TEXT, place INTEGER, is_rows INTEGER, content BLOB);"
-            "CREATE INDEX by_probe ON spool (probe)"
+            "CREATE TABLE spool (probe TEXT, records BLOB); CREATE INDEX by_probe ON spool (probe)"
         )
 
     def add(self, records: Iterable[Record]) -> None:
-        rows = ((item.probe, place, isinstance(item, Rows), _encode(item)) for place, item in records)
-        self._scratch.write("INSERT INTO spool VALUES (?, ?, ?, ?)", rows)
+        by_probe: dict[str, list[_Spooled]] = {}
+        for place, item in records:
+            spooled = (place, None, item) if isinstance(item, Rows) else (place, item, None)
+            by_probe.setdefault(item.probe, []).append(spooled)
+        self._scratch.write(
+            "INSERT INTO spool VALUES (?, ?)", zip(by_probe, map(_encode, by_probe.values()), strict=True)
+        )
 
     def records(self, probe: str) -> list[Record]:
-        rows = self._scratch.read("SELECT place, is_rows, content FROM spool WHERE probe = ?", [probe])
-        return [(place, _decoders[is_rows](content)) for place, is_rows, content in rows]
+        rows = self._scratch.read("SELECT records FROM spool WHERE probe = ?", [probe])
+        return [(place, whole or part) for (blob,) in rows for place, whole, part in _decode(blob)]  # type: ignore[misc]
 
     def probes(self) -> Iterator[str]:
         """In the order in which they were first added."""

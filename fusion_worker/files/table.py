@@ -1,6 +1,7 @@
 """Delimited text as people save it: any common delimiter, a title above the header, blank rows."""
 
 import csv
+import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -95,15 +96,18 @@ class Table:
             for _ in range(self.header_line):
                 text.readline()
             first = self.header_line + 1
-            while lines := text.readlines(_BLOCK_CHARACTERS):
-                cells = self._split_at_once("".join(lines), len(lines), key)
+            while block := text.read(_BLOCK_CHARACTERS):
+                block += text.readline()
+                end = first + block.count("\n") + (not block.endswith("\n"))
+                cells = self._split_at_once(block, end - first, key)
                 if cells is not None:
-                    yield Cells(range(first, first + len(lines)), cells, len(self.header))
-                    first += len(lines)
+                    yield Cells(range(first, end), cells, len(self.header))
+                    first = end
                     continue
-                numbers, cells, end = [], [], first + len(lines)
+                numbers, cells = [], []
                 # A quoted cell may run on into lines that are not yet read.
-                for row, after in self._rows(itertools.chain(lines, iter(text.readline, "")), first):
+                lines = itertools.chain(io.StringIO(block), iter(text.readline, ""))
+                for row, after in self._rows(lines, first):
                     if self.mend(row, key, first):
                         numbers.append(first)
                         cells += row
@@ -119,7 +123,7 @@ class Table:
 
     def _split_at_once(self, text: str, count: int, key: int) -> list[str] | None:
         """The cells of `count` lines, unless one of them needs a closer look."""
-        if '"' in text or _ROW_END in text or text.startswith("#") or "\n#" in text or _BOM in text:
+        if '"' in text or _ROW_END in text or _BOM in text or ("#" in text and "\n#" in f"\n{text}"):
             return None
         width, gap = len(self.header), self.delimiter or " "
         cells = text.replace("\n", gap + _ROW_END + gap).removesuffix(gap).split(self.delimiter)
@@ -129,7 +133,7 @@ class Table:
         if self.delimiter and (" " in text or not text.isascii() or (gap != "\t" and "\t" in text)):
             cells = list(map(str.strip, cells))
         probes = cells[key::width]
-        return None if "" in probes or self.header[key] in probes else cells
+        return None if not all(probes) or self.header[key] in probes else cells
 
     def _rows(self, lines: Iterable[str], first: int) -> Iterator[tuple[list[str], int]]:
         """Each row, and the number of the line after it."""
