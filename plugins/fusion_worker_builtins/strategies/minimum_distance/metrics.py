@@ -21,9 +21,15 @@ def nearest_by_hamming(contest: Contest) -> IntArray:
     # Whoever loses a place may fall to the end. In a tie that must not be a thresholded matcher's hit.
     short = 2 * np.bincount(matchers)[matchers] <= depth
     gains[cells[short]] += 2 * NUDGE
-    chosen = assign(gains.reshape(depth, count))
+    gains = gains.reshape(depth, count)
+    # The solver's time goes by the cell, so a place keeps a best candidate that no other entry names.
+    chosen: IntArray = gains.argmax(axis=1)
+    contested = np.bincount(columns, minlength=count)[chosen] > 1
+    offered = np.arange(count) < contested.sum()  # enough for each to get one
+    offered[columns[contested[places]]] = True
+    chosen[contested] = np.flatnonzero(offered)[assign(gains[contested][:, offered])]
     # Where no list agrees, any spare candidate is as near, so the best by mean rank fill those places.
-    free = gains[np.arange(depth) * count + chosen] == 0
+    free = gains[np.arange(depth), chosen] == 0
     if free.any():
         chosen[free] = np.delete(np.arange(count), chosen[~free])[: free.sum()]
     return chosen
