@@ -1,6 +1,5 @@
 """The `fusion-worker` command."""
 
-import importlib
 import logging
 import os
 import sys
@@ -8,10 +7,39 @@ from typing import Annotated
 
 import typer
 
+from fusion_worker.cli import (
+    dead_letters,
+    demo,
+    dependence,
+    doctor,
+    fuse,
+    plugins,
+    run,
+    simulate,
+    topics,
+    training,
+)
+from fusion_worker.cli.groups import with_groups
 from fusion_worker.errors import FusionError
 
-# Each module's `register(app)` adds its commands.
-_MODULES = ("demo", "run", "topics", "fuse", "training", "dependence", "plugins", "operations")
+# Each imports what is heavy only when it runs, so that --help is quick.
+_COMMANDS = (
+    demo.demo,
+    run.run,
+    topics.send,
+    topics.tail,
+    fuse.fuse,
+    training.fit,
+    training.evaluate,
+    dependence.dependence,
+    dependence.accept_baseline,
+    plugins.strategies,
+    plugins.check_plugin,
+    doctor.doctor,
+    dead_letters.dead_letters,
+    dead_letters.resend,
+    simulate.simulate,
+)
 
 
 def _show_version(wanted: bool) -> None:
@@ -35,8 +63,8 @@ def build() -> typer.Typer:
         add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
     )
     app.callback()(_root)
-    for name in _MODULES:
-        importlib.import_module(f"{__package__}.{name}").register(app)
+    for command in _COMMANDS:
+        app.command()(with_groups(command))
     return app
 
 

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from fusion_worker.cli.progress import progress
+
 
 def demo(
     probes: Annotated[int, typer.Option(min=1, metavar="N", help="How many travellers arrive.")] = 6000,
@@ -22,13 +24,8 @@ def demo(
         print(line, file=sys.stderr, flush=True)
 
     say("All data here is simulated: two face and two finger matchers search a gallery of a million.")
-    from fusion_worker.cli.progress import progress
     from fusion_worker.simulation.demo import Demo
 
     with progress() as show:
         report = Demo(probes, seed, say, show).run(port)
     print(report)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(demo)

@@ -4,17 +4,15 @@ import contextlib
 import enum
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
-from fusion_worker.cli import file_options
-from fusion_worker.cli.options import Config, StrategyOptions, parse_assignments
+from fusion_worker.cli.inputs import Inputs
+from fusion_worker.cli.options import StrategyOptions, merged_options, parse_assignments
+from fusion_worker.cli.progress import progress, tracked
 from fusion_worker.cli.standard_output import write
 from fusion_worker.errors import SettingsError
-
-if TYPE_CHECKING:
-    from fusion_worker.settings import Settings
 
 
 class OutputFormat(enum.StrEnum):
@@ -23,12 +21,8 @@ class OutputFormat(enum.StrEnum):
     trec = "trec"
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(fuse)
-
-
 def fuse(
-    files: file_options.Files,
+    *,
     strategy: Annotated[
         str | None, typer.Option(metavar="NAME", help="The strategy. By default, reciprocal-rank.")
     ] = None,
@@ -43,14 +37,9 @@ def fuse(
     output_format: Annotated[OutputFormat, typer.Option("--format", help="How to write the results.")] = (
         OutputFormat.jsonl
     ),
-    config: Config = None,
-    matchers: file_options.MatcherNames = None,
-    distance: file_options.Distances = None,
-    gallery_size: file_options.GallerySize = None,
-    depth: file_options.Depth = None,
+    inputs: Inputs,
 ) -> None:
     """Fuse the rankings in files, and write one result for each probe."""
-    from fusion_worker.cli.progress import progress, tracked
     from fusion_worker.files import output
     from fusion_worker.fusion.encoding import decode_result
     from fusion_worker.fusion.model import Model
@@ -60,17 +49,19 @@ def fuse(
 
     if explain and output_format != OutputFormat.jsonl:
         raise SettingsError("--explain needs --format jsonl")
-    settings = file_options.settings_from(config)
     options = parse_assignments(option)
-    if settings:
-        strategy, model, options = _with_settings(settings, strategy, model, options)
-        top_k, explain = top_k or settings.fusion.top_k, explain or settings.fusion.explain
+    if inputs.settings:
+        configured = inputs.settings.fusion
+        top_k, explain = top_k or configured.top_k, explain or configured.explain
+        own_strategy = None if configured.model else configured.strategy or DEFAULT_STRATEGY
+        # The settings' options belong to the settings' strategy, so choosing another drops them.
+        if not model and strategy in (None, own_strategy):
+            strategy, model = configured.strategy, configured.model
+            options = merged_options(configured.options, options)
     stored = Model.load(model) if model else None
     # A misspelt name should not have to wait for the first pass.
     find_strategy(strategy or (stored.strategy if stored else DEFAULT_STRATEGY))
-    archive = file_options.open_archive(
-        files, settings, matchers, distance, gallery_size, depth, model=stored, once=True
-    )
+    archive = inputs.open(stored, once=True)
     chosen = choose_model(archive.matchers.names, archive.matchers.distances, strategy, stored, options)
     pipeline = Pipeline(
         Recipe(model=chosen, top_k=top_k or DEFAULT_TOP_K, depth=archive.depth, explain=explain)
@@ -88,17 +79,3 @@ def fuse(
             for probes, batch in pipeline.batches(group):
                 results = list(map(decode_result, pipeline.fuse(probes, batch).values))
                 write(output.WRITERS[output_format](results))
-
-
-def _with_settings(
-    settings: "Settings", strategy: str | None, model: Path | None, options: dict[str, Any]
-) -> tuple[str | None, Path | None, dict[str, Any]]:
-    """The settings' options belong to the settings' strategy, so choosing another drops them."""
-    configured = settings.fusion
-    if model or (strategy and (configured.model or strategy != configured.strategy)):
-        return strategy, model, options
-    merged = dict(configured.options)
-    for name, value in options.items():
-        by_matcher = isinstance(value, dict) and isinstance(merged.get(name), dict)
-        merged[name] = merged[name] | value if by_matcher else value
-    return configured.strategy, configured.model, merged

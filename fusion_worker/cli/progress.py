@@ -2,21 +2,20 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager
-from typing import TypeAlias, TypeVar
+from typing import TypeVar
 
+from fusion_worker.reports.progress import Progress
 from fusion_worker.reports.terminal import printable
 
-# Called with the stage of the work, how much of it is done, and how much there is, if that is known.
-Show: TypeAlias = Callable[[str, int, int | None], None]
 LOG_INTERVAL_SECONDS = 5.0
 
 _Group = TypeVar("_Group", bound=Sized)
 
 
 @contextmanager
-def progress() -> Iterator[Show]:
+def progress() -> Iterator[Progress]:
     """Gives `show(stage, done, total)`. The bar is gone when the block ends, so print results after it."""
     if not sys.stderr.isatty():
         yield _log_lines()
@@ -43,7 +42,9 @@ def progress() -> Iterator[Show]:
         yield show
 
 
-def tracked(groups: Iterable[_Group], show: Show, stage: str, total: int | None = None) -> Iterator[_Group]:
+def tracked(
+    groups: Iterable[_Group], show: Progress, stage: str, total: int | None = None
+) -> Iterator[_Group]:
     """Pass batches through, showing how many probes have gone by."""
     done = 0
     show(stage, done, total)
@@ -57,7 +58,7 @@ def _count(done: int, total: int | None) -> str:
     return f"{done:,}" if total is None else f"{done:,} of {total:,}"
 
 
-def _log_lines() -> Show:
+def _log_lines() -> Progress:
     due = time.monotonic() + LOG_INTERVAL_SECONDS
 
     def show(stage: str, done: int, total: int | None) -> None:

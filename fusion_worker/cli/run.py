@@ -1,7 +1,5 @@
 """The `run` command."""
 
-import typer
-
 from fusion_worker.cli.options import Config
 
 
@@ -10,7 +8,3 @@ def run(config: Config = None) -> None:
     from fusion_worker.worker.service import serve
 
     serve(config)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(run)

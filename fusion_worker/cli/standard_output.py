@@ -8,6 +8,10 @@ import typer
 from fusion_worker.errors import FusionError
 
 
+def write_line(text: str) -> None:
+    write(f"{text}\n".encode())
+
+
 def write(data: bytes) -> None:
     """Write and flush. If the reader has gone, as `head` does, end the command quietly."""
     try:

@@ -2,41 +2,37 @@
 
 import contextlib
 import itertools
-import sys
 from typing import Annotated
 
 import typer
 
-from fusion_worker.cli import file_options
-from fusion_worker.cli.options import Config
+from fusion_worker.cli.inputs import Depth, Distances, Files, GallerySize
+from fusion_worker.cli.options import Config, split_names
+from fusion_worker.cli.progress import progress
 from fusion_worker.cli.standard_output import write
 from fusion_worker.errors import SettingsError
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(send)
-    app.command()(tail)
+from fusion_worker.reports.terminal import counted
 
 
 def send(
-    files: file_options.Files,
+    files: Files,
     config: Config = None,
-    distance: file_options.Distances = None,
-    gallery_size: file_options.GallerySize = None,
-    depth: file_options.Depth = None,
+    distance: Distances = None,
+    gallery_size: GallerySize = None,
+    depth: Depth = None,
 ) -> None:
     """Publish the rankings in files, probe by probe. If a file is bad, nothing is sent."""
-    from fusion_worker.cli.progress import progress
     from fusion_worker.client import Client, RankingEncoder
+    from fusion_worker.files.archive import Archive
     from fusion_worker.files.rankings import unpacked
 
     with Client(config) as client, progress() as show:
         workers = client.matchers
-        for name in file_options.split_names(distance) or ():
+        for name in split_names(distance) or ():
             if name not in workers.distances:
                 raise SettingsError(f"the workers do not read {name!r} as a distance; list it in `distances`")
-        archive = file_options.open_archive(
-            files, client.settings, None, sorted(workers.distances), gallery_size, once=True
+        archive = Archive(
+            files, matchers=workers.names, distances=workers.distances, gallery_size=gallery_size, once=True
         )
         encoder = RankingEncoder(client.settings, workers)
         count = 0
@@ -48,7 +44,7 @@ def send(
                     client.publish_encoded(records)
                 count += len(reports)
                 show(f"{stage} rankings", count, total)
-    print(f"sent {count:,} ranking{'s' * (count != 1)}", file=sys.stderr)
+    typer.echo(f"sent {counted(count, 'ranking')}", err=True)
 
 
 def tail(

@@ -8,6 +8,10 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def table_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Columns of text: the first to the left, the rest to the right."""
     from rich.cells import cell_len

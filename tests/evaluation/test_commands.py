@@ -83,9 +83,22 @@ def test_the_settings_give_the_strategy_to_evaluate(run, tmp_path):
     assert rows[1]["rank1"]["value"] > 0.4
 
 
+def test_one_weight_on_the_command_line_leaves_the_settings_others(run, tmp_path):
+    data, config = write(tmp_path, *gaussian({"a": 2.0, "b": 2.0})), tmp_path / "fusion.toml"
+    config.write_text('matchers = ["a", "b"]\n[fusion]\nstrategy = "borda"\noptions.weights = {a = 1, b = 2}')
+    arguments, model = [*data, "--config", config, "--option", "weights.a=5"], tmp_path / "model.json"
+    rows = json.loads(run("evaluate", *arguments, "--json")[1])["rows"]
+    assert rows[2]["options"] == {"weights": {"a": "5", "b": 2}}
+    assert run("fit", *arguments, "--strategy", "borda", "--out", model)[0] == 0
+    assert Model.load(model).options["weights"] == {"a": 5, "b": 2}
+
+
 def test_an_output_never_replaces_an_input_and_is_checked_first(run, tmp_path):
     data = write(tmp_path, *gaussian({"a": 2.0, "b": 2.0}))
     assert "it is an input too" in run("fit", *data, "--out", data[2])[0]
+    (scores := tmp_path / "scores.csv").write_text("probe,person-0,other\nprobe-0,2,1\n")
+    for command, option in (("fit", "--out"), ("evaluate", "--report")):
+        assert "it is an input too" in run(command, f"face={scores}", *data[1:], option, scores)[0]
     assert "its folder does not exist" in run("evaluate", *data, "--report", tmp_path / "no" / "r.html")[0]
 
 

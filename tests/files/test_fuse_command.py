@@ -45,23 +45,18 @@ def test_settings_apply_and_the_command_line_goes_before_them(tmp_path):
         options = {weights = {face = 3, finger = 1, iris = 1}}
     """
     config = saved(tmp_path, "c.toml", text)
-    same = [
-        "--matchers",
-        "face,finger",
-        "--matchers",
-        "iris",
-        "--distance",
-        "face",
-        "--depth",
-        "3",
-        "--top-k",
-        "2",
-    ]
+    same = ["--matchers=face,finger", "--matchers=iris", "--distance=face", "--depth=3", "--top-k=2"]
     weights = ["--strategy", "linear", "--option", "weights.face=3", "--option", "weights.iris=1", "--option"]
     assert fuse(RANKINGS, "--config", config) == fuse(RANKINGS, *same, *weights, "weights.finger=1")
     changed = fuse(RANKINGS, "--config", config, "--option", "weights.finger=9")
     assert changed == fuse(RANKINGS, *same, *weights, "weights.finger=9")
     assert fuse(RANKINGS, "--config", config, "--strategy", "reciprocal-rank") == fuse(RANKINGS, *same)
+
+
+def test_naming_the_default_strategy_keeps_the_settings_options(tmp_path):
+    config = saved(tmp_path, "c.toml", 'matchers = ["face", "finger"]\nfusion.options.k = 60')
+    named = fuse(RANKINGS, "--config", config, "--strategy", "reciprocal-rank")
+    assert named == fuse(RANKINGS, "--option", "k=60") != fuse(RANKINGS)
 
 
 def test_a_model_brings_its_matchers_and_distances(tmp_path):
