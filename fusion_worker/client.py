@@ -140,11 +140,11 @@ class Client:
     def _read(
         self, topic: str, kind: type[_Message], only_new: bool, follow: bool, timeout_seconds: float | None
     ) -> Iterator[_Message]:
-        chunks = _TopicReader(self._log, topic, only_new, follow).chunks(timeout_seconds)
+        chunks = TopicReader(self._log, topic, only_new, follow).chunks(timeout_seconds)
         return chain.from_iterable(map(_decoder_of(kind), chunks))
 
 
-class _TopicReader:
+class TopicReader:
     """Fixes where to start and end when it is made, so that nothing is missed before the first read."""
 
     def __init__(self, log: Log, topic: str, only_new: bool, follow: bool) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from fusion_worker.errors import InputError, SettingsError
 from fusion_worker.files.archive import Archive
 from fusion_worker.files.joining import Joiner, Placed
-from fusion_worker.files.rankings import RankingLike, by_number, numbered, unpacked
+from fusion_worker.files.rankings import RankingLike, by_number, matchers_named_in, numbered, unpacked
 from fusion_worker.files.source import PathLike
 from fusion_worker.fusion.encoding import decode_result
 from fusion_worker.fusion.model import Model
@@ -67,7 +67,7 @@ class Fuser:
             blocks = list(blocks)
             if not blocks:
                 return
-            stages = self._stages_for(_named_in(itertools.chain.from_iterable(blocks)))
+            stages = self._stages_for(matchers_named_in(itertools.chain.from_iterable(blocks)))
         joiner, pipeline = stages
         for group in joiner.join_stream(blocks):
             for probes, batch in pipeline.batches(group):
@@ -78,7 +78,7 @@ class Fuser:
         records = numbered(rankings)
         if not records:
             raise InputError("fuse_one needs at least one ranking")
-        joiner, pipeline = self._stages or self._stages_for(_named_in(records))
+        joiner, pipeline = self._stages or self._stages_for(matchers_named_in(records))
         probes = joiner.join(records)
         if len(probes) > 1:
             raise InputError(f"fuse_one takes one probe, not {probes[0].id!r} and {probes[1].id!r}; use fuse")
@@ -111,7 +111,3 @@ def _blocks(rankings: Iterator[RankingLike]) -> Iterator[list[Placed]]:
     while block := numbered(itertools.islice(rankings, _BLOCK_RANKINGS), first):
         yield block
         first += len(block)
-
-
-def _named_in(records: Iterable[Placed]) -> tuple[str, ...]:
-    return tuple(sorted({name for _, item in records for name in (item.matcher, *(item.expected or ()))}))

@@ -8,8 +8,7 @@ from dataclasses import replace
 from fusion_worker.align.aligner import Aligner
 from fusion_worker.align.training import Training
 from fusion_worker.decode.checker import Checker
-from fusion_worker.decode.report import Report
-from fusion_worker.join.probe import Probe
+from fusion_worker.join.probe import Probe, gather
 from fusion_worker.matchers import Matchers
 from fusion_worker.messages import Ranking
 from fusion_worker.simulation.simulator import BORDER_MATCHERS, Scenario, Simulator, Traveller
@@ -25,11 +24,7 @@ _SEPARATION_SCALE = 0.65
 
 
 def joined(rankings: Iterable[Ranking], matchers: Matchers) -> list[Probe]:
-    probes: dict[str, Probe] = {}
-    for report in Checker(matchers).check(list(rankings)):
-        assert isinstance(report, Report)
-        probes.setdefault(report.probe, Probe(report.probe, [None] * len(matchers))).add(report)
-    return list(probes.values())
+    return gather(Checker(matchers).check(rankings), len(matchers))
 
 
 def _travellers(

@@ -4,14 +4,20 @@ from collections.abc import Sequence
 
 from fusion_worker.align.training import Training
 from fusion_worker.align.unenrolled import list_depths
-from fusion_worker.evaluation.comparing import SINGLE_MATCHER, name_apart
-from fusion_worker.evaluation.contenders import Contender, Variant, matcher_contenders
-from fusion_worker.evaluation.dataset import Dataset, Progress
+from fusion_worker.evaluation.contenders import (
+    SINGLE_MATCHER,
+    Contender,
+    Variant,
+    matcher_contenders,
+    name_apart,
+)
+from fusion_worker.evaluation.dataset import Dataset
 from fusion_worker.evaluation.results import SIGNIFICANCE, Comparison, Evaluation, Row
 from fusion_worker.evaluation.tables import p_text, percent_text, rate_text
 from fusion_worker.evaluation.thresholds import trials_needed
 from fusion_worker.evaluation.trial import Plan, run_trial
 from fusion_worker.matchers import Matchers
+from fusion_worker.reports.progress import Progress
 
 _USUAL_FPIR = 0.01
 _SMALL_DATA_FPIR = 0.1

@@ -9,27 +9,28 @@ from fusion_worker.evaluation.caveats import coverage_notes
 from fusion_worker.evaluation.contenders import (
     Contender,
     Variant,
+    every_strategy,
     has_option,
     matcher_contenders,
     model_contender,
+    name_apart,
     strategy_contender,
     target_of,
 )
-from fusion_worker.evaluation.dataset import Data, Dataset, Progress, Truth, unwatched
+from fusion_worker.evaluation.dataset import Data, Dataset, Truth
 from fusion_worker.evaluation.results import Evaluation
 from fusion_worker.evaluation.sample import draw
 from fusion_worker.evaluation.trial import DEFAULT_FOLDS, Plan, run_trial
 from fusion_worker.files.source import PathLike
 from fusion_worker.fusion.model import Model
-from fusion_worker.fusion.registry import installed
 from fusion_worker.fusion.strategy import Strategy
+from fusion_worker.reports.progress import Progress, unwatched
 
 Choice: TypeAlias = str | type[Strategy] | Variant
 Models: TypeAlias = Iterable[Model | PathLike] | Mapping[str, Model]
 
 DEFAULT_FPIRS = (0.01, 0.001)
 DEFAULT_FMRS = (1e-3, 1e-4, 1e-6)
-SINGLE_MATCHER = "single-matcher"
 
 
 def evaluate(
@@ -83,22 +84,6 @@ def evaluate(
     evaluation = run_trial(contenders, dataset.matchers, training, chunks, plan, progress)
     evaluation.notes += coverage_notes(dataset.coverage) + (sample_notes if evaluation.folds else [])
     return evaluation
-
-
-def every_strategy() -> list[Contender]:
-    """The installed ones, but for that which only repeats a single matcher."""
-    names = [name for name in installed().provided("strategy") if name != SINGLE_MATCHER]
-    return [strategy_contender(Variant(name, {}), optional=True) for name in names]
-
-
-def name_apart(contenders: Sequence[Contender]) -> None:
-    taken: set[str] = set()
-    for one in contenders:
-        stem, number = one.name, 1
-        while one.name in taken:
-            number += 1
-            one.name = f"{stem} ({number})"
-        taken.add(one.name)
 
 
 def _named(models: Models) -> list[tuple[str, Model]]:

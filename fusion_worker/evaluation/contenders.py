@@ -2,24 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from inspect import getattr_static
 from typing import Any, NamedTuple
 
 import msgspec
-import numpy as np
 
 from fusion_worker.align.training import Training
-from fusion_worker.compiled import IntArray
 from fusion_worker.errors import FusionError, InputError, PluginError, SettingsError
-from fusion_worker.evaluation.dataset import Keys, Progress, person_keys
 from fusion_worker.evaluation.fingerprint import Overlap
+from fusion_worker.evaluation.folds import Folds
 from fusion_worker.evaluation.results import Basis, Kind
+from fusion_worker.evaluation.thresholds import require_rate
 from fusion_worker.fusion.model import Model
 from fusion_worker.fusion.recipe import build_strategy, choose_model
-from fusion_worker.fusion.registry import find_strategy
+from fusion_worker.fusion.registry import find_strategy, installed
 from fusion_worker.fusion.strategy import Strategy, parse_options
 from fusion_worker.matchers import Matchers
+from fusion_worker.reports.progress import Progress
 
 TARGET_OPTION = "target_fpir"
+SINGLE_MATCHER = "single-matcher"
 
 
 class Variant(NamedTuple):
@@ -47,10 +49,9 @@ class Contender:
 
     @property
     def trainable(self) -> bool:
-        own_fit = getattr(self.strategy_class, "fit", None)
         return (
             self.kind == "strategy"
-            and getattr(own_fit, "__func__", None) is not vars(Strategy)["fit"].__func__
+            and getattr_static(self.strategy_class, "fit") is not vars(Strategy)["fit"]
         )
 
     def fail(self, error: Exception, doing: str) -> None:
@@ -67,8 +68,8 @@ def has_option(strategy: type[Strategy], name: str) -> bool:
 def target_of(strategy: type[Strategy], options: Mapping[str, Any]) -> float | None:
     """The FPIR that these options ask for. Bad options are refused here, before any file is read."""
     target: float | None = getattr(parse_options(strategy, options), TARGET_OPTION, None)
-    if target is not None and not 0 < target < 1:
-        raise SettingsError(f"the target FPIR must be between 0 and 1, not {target}")
+    if target is not None:
+        require_rate("the target FPIR", target)
     return target
 
 
@@ -79,6 +80,22 @@ def matcher_contenders(matchers: Matchers) -> list[Contender]:
 def strategy_contender(variant: Variant, optional: bool = False) -> Contender:
     chosen = find_strategy(variant.strategy)
     return Contender(variant.name or chosen.name, "strategy", chosen, dict(variant.options), optional)
+
+
+def every_strategy() -> list[Contender]:
+    """The installed ones, but for that which only repeats a single matcher."""
+    names = [name for name in installed().provided("strategy") if name != SINGLE_MATCHER]
+    return [strategy_contender(Variant(name, {}), optional=True) for name in names]
+
+
+def name_apart(contenders: Sequence[Contender]) -> None:
+    taken: set[str] = set()
+    for one in contenders:
+        stem, number = one.name, 1
+        while one.name in taken:
+            number += 1
+            one.name = f"{stem} ({number})"
+        taken.add(one.name)
 
 
 def model_contender(name: str, model: Model, matchers: Matchers) -> Contender:
@@ -114,24 +131,6 @@ def learn(
         parameters=parameters,
     )
     return model, build_strategy(model, strategy)[0]
-
-
-class Folds:
-    """Deals people into folds in turn, so that sizes and the enrolled share are even.
-
-    A person outside the sample gets the fold of a neighbour, and is in no fold's training data.
-    """
-
-    def __init__(self, sample: Training, count: int, seed: int) -> None:
-        self._sample, self._keys = sample, person_keys(sample, seed)
-        self._people = np.unique(self._keys)
-        self.count = min(count, len(self._people))
-
-    def of(self, keys: Keys) -> IntArray:
-        return np.searchsorted(self._people, keys) % self.count
-
-    def training_for(self, fold: int) -> Training:
-        return self._sample.select(np.flatnonzero(self.of(self._keys) != fold))
 
 
 def prepare(contenders: Sequence[Contender], folds: Folds | None, matchers: Matchers, show: Progress) -> None:

@@ -1,14 +1,12 @@
 """Probes beside their truth, in chunks, however many there are."""
 
-import hashlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fusion_worker.align import reshape
 from fusion_worker.align.aligner import Aligner
@@ -17,50 +15,17 @@ from fusion_worker.align.training import Training
 from fusion_worker.errors import InputError, SettingsError
 from fusion_worker.files.archive import Archive
 from fusion_worker.files.joining import Joiner
-from fusion_worker.files.rankings import RankingLike, by_number, numbered
+from fusion_worker.files.rankings import RankingLike, by_number, matchers_named_in, numbered
 from fusion_worker.files.source import PathLike
 from fusion_worker.files.truth import read_truth
 from fusion_worker.fusion.model import Model
 from fusion_worker.matchers import Matchers
+from fusion_worker.reports.progress import Progress, unwatched
 
 Data: TypeAlias = Archive | Training | PathLike | Iterable[PathLike] | Iterable[RankingLike]
 Truth: TypeAlias = PathLike | Mapping[str, str | int | None]
-# Called with the stage of the work, how much of it is done, and how much there is, if that is known.
-Progress: TypeAlias = Callable[[str, int, int | None], None]
-Keys: TypeAlias = NDArray[np.uint64]
 
 CHUNK_ENTRIES = 250_000
-
-
-def unwatched(stage: str, done: int, total: int | None) -> None:
-    """The `Progress` that shows nothing."""
-
-
-def seeded_keys(names: Iterable[str], seed: int, purpose: bytes) -> Keys:
-    """A random number for each name, which does not depend on the order of the files."""
-    prefix = purpose + str(seed).encode() + b":"
-    digests = [hashlib.blake2b(prefix + name.encode(), digest_size=8).digest() for name in names]
-    return np.frombuffer(b"".join(digests), "<u8")
-
-
-def person_keys(training: Training, seed: int) -> Keys:
-    """A key for each probe's person, the same in every chunk. Those of enrolled people are the higher."""
-    nobody = [None] * len(training.batch)
-    known = [a or b for a, b in zip(training.identities or nobody, training.removed or nobody, strict=True)]
-    names = (name or probe for name, probe in zip(known, training.batch.probes, strict=True))
-    in_gallery = (training.enrolled | training.synthetic).astype(np.uint64)
-    return seeded_keys(names, seed, b"person") >> np.uint64(1) | in_gallery << np.uint64(63)
-
-
-def merged(parts: Sequence[Training]) -> Training:
-    def joined(columns: list[Sequence[str | None] | None]) -> list[str | None] | None:
-        return None if columns[0] is None else [value for column in columns for value in column or ()]
-
-    return Training(
-        reshape.concatenate([part.batch for part in parts]),
-        joined([part.identities for part in parts]),
-        joined([part.removed for part in parts]),
-    )
 
 
 @dataclass
@@ -167,8 +132,7 @@ def _opened(items: Iterable[Any], distances: Iterable[str]) -> Archive | Trainin
     if isinstance(first[0], str | os.PathLike):
         return Archive([*first, *rest], distances=distances)
     records = numbered(chain(first, rest))
-    names = {name for _, ranking in records for name in (ranking.matcher, *(ranking.expected or ()))}
-    matchers = Matchers(names, distances)
+    matchers = Matchers(matchers_named_in(records), distances)
     return Training(Aligner(matchers).align(Joiner(matchers, by_number).join(records)))
 
 

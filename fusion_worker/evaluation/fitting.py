@@ -2,36 +2,36 @@
 
 import logging
 from collections.abc import Iterable, Mapping
-from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import msgspec
-import numpy as np
 
 from fusion_worker.align.training import Training
 from fusion_worker.align.unenrolled import list_depths
 from fusion_worker.errors import InputError, SettingsError
 from fusion_worker.evaluation.caveats import coverage_notes
 from fusion_worker.evaluation.choosing import best_of, cross_validate, variant_of, verdict
-from fusion_worker.evaluation.comparing import every_strategy
 from fusion_worker.evaluation.contenders import (
     TARGET_OPTION,
     Contender,
     Variant,
+    every_strategy,
     has_option,
     learn,
     strategy_contender,
     target_of,
 )
-from fusion_worker.evaluation.dataset import Data, Dataset, Progress, Truth, unwatched
-from fusion_worker.evaluation.fingerprint import fingerprint
+from fusion_worker.evaluation.dataset import Data, Dataset, Truth
+from fusion_worker.evaluation.record import check_record, data_record
 from fusion_worker.evaluation.results import Evaluation, Row
-from fusion_worker.evaluation.sample import Sample, draw
+from fusion_worker.evaluation.sample import draw
+from fusion_worker.evaluation.thresholds import require_rate
 from fusion_worker.evaluation.trial import DEFAULT_FOLDS, Plan
 from fusion_worker.fusion.model import Model
 from fusion_worker.fusion.registry import find_strategy
 from fusion_worker.fusion.strategy import Strategy
 from fusion_worker.monitor.baseline import baseline_from
+from fusion_worker.reports.progress import Progress, unwatched
 
 logger = logging.getLogger(__name__)
 _UNCHECKED = "The model could not be checked against the single matchers"
@@ -85,7 +85,7 @@ class Request:
         if self.strategy is None and (self.options or not check):
             raise SettingsError(f"{'--option' if self.options else '--no-check'} needs a --strategy")
         if target_fpir is not None:
-            Plan(fpirs=[target_fpir])
+            require_rate("the target FPIR", target_fpir)
             self.options[TARGET_OPTION] = target_fpir
         if self.strategy is None:
             self.candidates = [one for one in every_strategy() if target_fpir is None or _takes_target(one)]
@@ -129,9 +129,7 @@ def fit_dataset(
         notes.append(_choice_note(row, request))
     progress(f"Fitting {strategy.name}", 0, None)
     try:
-        model, built = learn(
-            strategy, sample.corrected(strategy, options), sample.for_fitting(), dataset.matchers
-        )
+        model, built = learn(strategy, sample.corrected(strategy, options), sample.training, dataset.matchers)
     except InputError as error:
         raise InputError(". ".join([str(error), *sample.notes()])) from None
     if not dataset.labelled:
@@ -158,9 +156,9 @@ def fit_dataset(
     if baseline is None and len(dataset.matchers) > 1:
         notes.append("There are too few probes for the monitor's baseline, so the model holds none.")
     summary = {
-        **_summary(sample, plan.seed),
+        **data_record(sample, plan.seed),
         "personal": built.personal,
-        "check": _check_summary(row, comparison) if row and comparison else None,
+        "check": check_record(row, comparison) if row and comparison else None,
         "notes": notes,
         "warnings": warnings,
     }
@@ -186,36 +184,3 @@ def _choice_note(row: Row, request: Request) -> str:
     if request.target_fpir is not None:
         return f"Chose {row.name}, the best by {measure} of the strategies that set thresholds."
     return f"Chose {row.name}, the best by {measure}. The best of many reads a little better than it is."
-
-
-def _summary(sample: Sample, seed: int) -> dict[str, Any]:
-    training, batch = sample.training, sample.training.batch
-    galleries = batch.gallery_sizes[batch.gallery_sizes > 0]
-    enrolled = int(training.enrolled.sum())
-    labelled = {
-        "enrolled": enrolled,
-        "unenrolled": len(batch) - enrolled,
-        "people": len(np.unique(training.people[training.enrolled])),
-    }
-    return {
-        "release": version("fusion-worker"),
-        "probes": len(batch),
-        "probes_available": sample.available,
-        "seed": seed,
-        **(labelled if training.labelled else dict.fromkeys(labelled)),
-        "gallery_size": int(np.median(galleries)) if len(galleries) else None,
-        "lists": dict(zip(batch.matchers, batch.ok.sum(axis=0).tolist(), strict=True)),
-        "fingerprint": fingerprint(batch),
-    }
-
-
-def _check_summary(row: Row, comparison: Evaluation) -> dict[str, Any]:
-    figures = {
-        "folds": comparison.folds,
-        "made_unenrolled": comparison.data.made_unenrolled,
-        "rank1": row.rank1,
-        "versus_best": row.versus_best,
-        "fnir": row.fnir,
-    }
-    stored: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(figures))
-    return stored

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fusion_worker.align.batch import Batch
 from fusion_worker.compiled import BoolArray, FloatArray, IntArray
 from fusion_worker.errors import PluginError
+from fusion_worker.evaluation.folds import Keys
 from fusion_worker.fusion.order import places
 from fusion_worker.fusion.pipeline import checked_scores
 from fusion_worker.fusion.strategy import Strategy
@@ -38,7 +39,7 @@ Outcomes = NDArray[Any]
 class Travellers:
     """What is true of each probe, whoever ranks it."""
 
-    person_keys: NDArray[np.uint64]
+    person_keys: Keys
     enrolled: BoolArray
     impostors: IntArray  # gallery entries other than the mate
 

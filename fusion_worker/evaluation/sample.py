@@ -3,21 +3,23 @@
 import ctypes
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fusion_worker.align import reshape
 from fusion_worker.align.training import Training
-from fusion_worker.align.unenrolled import list_depths, with_unenrolled
 from fusion_worker.compiled import BoolArray
 from fusion_worker.errors import SettingsError
 from fusion_worker.evaluation.contenders import has_option
-from fusion_worker.evaluation.dataset import Dataset, Progress, merged, seeded_keys
+from fusion_worker.evaluation.dataset import Dataset
+from fusion_worker.evaluation.folds import seeded_keys
 from fusion_worker.evaluation.thresholds import trials_needed
 from fusion_worker.fusion.strategy import Strategy
+from fusion_worker.reports.progress import Progress
 
 SAMPLE_ENTRIES = 4_000_000
 # A threshold for a target FPIR takes more probes than weights do. Each pair is the probes to add, in
@@ -36,8 +38,6 @@ class Sample:
     # The probes that were drawn with equal chances. The others were added for a target FPIR.
     uniform: BoolArray
     available: int
-    # Enrolled probes were added for a target FPIR, so that unenrolled ones can be made from them.
-    lacks_unenrolled: bool
 
     @property
     def whole(self) -> bool:
@@ -47,14 +47,6 @@ class Sample:
         if self.whole or self.uniform.all():
             return self.training
         return self.training.select(np.flatnonzero(self.uniform))
-
-    def for_fitting(self) -> Training:
-        """A strategy would remove the mates itself, but all at once, which takes twice the memory."""
-        if not self.lacks_unenrolled or list_depths(self.training.batch).min() < 2:
-            return self.training
-        both_forms = merged([with_unenrolled(chunk) for chunk in Dataset(self.training).chunks()])
-        _return_freed_memory()
-        return both_forms
 
     def corrected(self, strategy: type[Strategy], options: Mapping[str, Any]) -> dict[str, Any]:
         """Tells the strategy the true share of enrolled probes, where added ones would hide it."""
@@ -134,10 +126,21 @@ def draw(dataset: Dataset, probes: int | None, fpir: float | None, seed: int, pr
             room_entries = held_entries * 5 // 4
     thin()
     uniform = np.concatenate([lots["key"] for _, lots in parts]) < lottery.uniform_limit
-    training = merged([part for part, _ in parts])
+    training = _merged([part for part, _ in parts])
     parts.clear()
     _return_freed_memory()
-    return Sample(training, uniform, available, enrolled_too and dataset.labelled and not uniform.all())
+    return Sample(training, uniform, available)
+
+
+def _merged(parts: Sequence[Training]) -> Training:
+    def joined(columns: list[Sequence[str | None] | None]) -> list[str | None] | None:
+        return None if columns[0] is None else [value for column in columns for value in column or ()]
+
+    return Training(
+        reshape.concatenate([part.batch for part in parts]),
+        joined([part.identities for part in parts]),
+        joined([part.removed for part in parts]),
+    )
 
 
 def _return_freed_memory() -> None:

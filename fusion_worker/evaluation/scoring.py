@@ -8,9 +8,9 @@ import numpy as np
 from fusion_worker.align.training import Training
 from fusion_worker.align.unenrolled import list_depths, with_unenrolled
 from fusion_worker.compiled import BoolArray, IntArray
-from fusion_worker.evaluation.contenders import Contender, Folds
-from fusion_worker.evaluation.dataset import Keys, person_keys
+from fusion_worker.evaluation.contenders import Contender
 from fusion_worker.evaluation.fingerprint import list_hashes
+from fusion_worker.evaluation.folds import Folds, Keys, person_keys
 from fusion_worker.evaluation.outcomes import (
     OUTCOME,
     Outcomes,

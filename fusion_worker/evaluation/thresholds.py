@@ -8,12 +8,18 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import bdtrik
 
 from fusion_worker.compiled import FloatArray, IntArray
+from fusion_worker.errors import SettingsError
 from fusion_worker.evaluation.intervals import share
 from fusion_worker.evaluation.results import Curve, Estimate, OperatingPoint
 
 EXACT_SCORES = 1 << 20
 _THINNING = 1.005
 _CURVE_POINTS = 120
+
+
+def require_rate(name: str, rate: float) -> None:
+    if not 1e-15 <= rate < 1:
+        raise SettingsError(f"{name} must be between 0 and 1, such as 0.01 for 1%, not {rate}")
 
 
 def trials_needed(false_rate: float) -> int:

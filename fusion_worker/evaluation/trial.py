@@ -9,14 +9,16 @@ from fusion_worker.align.training import Training
 from fusion_worker.errors import SettingsError
 from fusion_worker.evaluation import measures
 from fusion_worker.evaluation.caveats import caveats
-from fusion_worker.evaluation.contenders import Contender, Folds, prepare
-from fusion_worker.evaluation.dataset import Progress, unwatched
+from fusion_worker.evaluation.contenders import Contender, prepare
+from fusion_worker.evaluation.folds import Folds
 from fusion_worker.evaluation.intervals import share
 from fusion_worker.evaluation.outcomes import Travellers, rank1_credits
 from fusion_worker.evaluation.paired import compare_fnir, compare_rank1
 from fusion_worker.evaluation.results import DataSummary, Evaluation, OperatingPoint, Row
 from fusion_worker.evaluation.scoring import Ledger, score_all
+from fusion_worker.evaluation.thresholds import require_rate
 from fusion_worker.matchers import Matchers
+from fusion_worker.reports.progress import Progress
 
 DEFAULT_FOLDS = 5
 
@@ -32,8 +34,7 @@ class Plan:
     def __post_init__(self) -> None:
         for name, rates in (("an FPIR", self.fpirs), ("an FMR", self.fmrs)):
             for rate in rates:
-                if not 1e-15 <= rate < 1:
-                    raise SettingsError(f"{name} must be between 0 and 1, such as 0.01 for 1%, not {rate}")
+                require_rate(name, rate)
         if self.folds < 2:
             raise SettingsError(f"cross-validation takes at least 2 folds, not {self.folds}")
         if self.seed < 0:
@@ -46,7 +47,7 @@ def run_trial(
     sample: Training | None,
     chunks: Iterable[Training],
     plan: Plan,
-    progress: Progress = unwatched,
+    progress: Progress,
 ) -> Evaluation:
     """The single matchers come first in `contenders`. `sample` is what the trainable ones learn from."""
     folds = None if sample is None else Folds(sample, plan.folds, plan.seed)

@@ -35,6 +35,10 @@ def numbered(rankings: Iterable[RankingLike], first: int = 1) -> list[Placed]:
     return records
 
 
+def matchers_named_in(records: Iterable[Placed]) -> tuple[str, ...]:
+    return tuple(sorted({name for _, item in records for name in (item.matcher, *(item.expected or ()))}))
+
+
 def _packed(item: RankingLike | PackedRanking) -> PackedRanking:
     if isinstance(item, Ranking):
         return pack(item)

@@ -38,7 +38,7 @@ class _Examination:
     def __init__(self, settings: Settings, log: Log, inspector: Inspector) -> None:
         self._settings, self._log, self._inspector = settings, log, inspector
         self._internal = InternalTopics.of(settings)
-        self._inputs = [source.topic for source in settings.topics.all_inputs]
+        self._inputs = topic_checks.input_topics(settings)
         names = [*(spec.name for spec in public_specs(settings)), *self._internal]
         self._states, self._hidden = inspector.topics(names)
         # As a worker would choose it, unless one has stored its choice.

@@ -51,9 +51,7 @@ def precompile() -> list[str]:
     for name, strategy in installed().provided("strategy").items():
         for options in variants(strategy):
             try:
-                model = choose_model(_MATCHERS.names, strategy=name, options=options)
-                if strategy.fit.__qualname__ != Strategy.fit.__qualname__:
-                    model = fit(samples.training(_MATCHERS), name, options=options, check=False)
+                model = fit(samples.training(_MATCHERS), name, options=options, check=False)
                 # Short lists take other paths, and one probe alone may give arrays of another layout.
                 for depth, some in itertools.product((None, 2), (probes, probes[:1])):
                     Pipeline(Recipe(model=model, depth=depth, explain=True)).fuse_all(some)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing
 from typing import NamedTuple
 
-from fusion_worker.client import Client, decode_output
+from fusion_worker.client import Client, TopicReader, decode_output
 from fusion_worker.log.interface import ANY_PARTITION, Chunk, Log, LogError, Outgoing, Partition, Publisher
 from fusion_worker.messages import DeadLetter, Result
 from fusion_worker.operations.dead_letters import Selection, letter_id
@@ -15,7 +15,6 @@ from fusion_worker.worker.intake import Intake
 _BATCH_LETTERS = 50
 # A probe counts as remembered for this share of its window. The rest is for the letter to arrive in.
 _SAFE_SHARE = 0.8
-_POLL_SECONDS = 0.25
 
 
 class Plan(NamedTuple):
@@ -96,28 +95,23 @@ class Resender:
     def _forgotten(self, keys: Collection[bytes]) -> set[bytes]:
         """Those of the probes whose result is older than the workers' memory of it."""
         topic, join = self._settings.topics.results, self._settings.join
-        partitions = [Partition(topic, n) for n in range(self._log.partition_counts([topic]).get(topic, 0))]
+        if not self._log.partition_counts([topic]):
+            return set()
         found = [
             (key, chunk.partition, offset, decode_output(value or b"", Result).complete)
-            for chunk in self._read(partitions)
+            for chunk in TopicReader(self._log, topic, only_new=False, follow=False).chunks(None)
             for offset, key, value in zip(chunk.offsets, chunk.keys, chunk.values, strict=True)
             if key is not None and key in keys
         ]
+        if not found:
+            return set()
+        partitions = {partition for _, partition, _, _ in found}
         windows_seconds = {True: join.remember_complete_seconds, False: join.remember_incomplete_seconds}
         remembered_from = {
             complete: self._log.offsets_at(partitions, int(1000 * (time.time() - _SAFE_SHARE * seconds)))
             for complete, seconds in windows_seconds.items()
         }
         return {key for key, at, offset, complete in found if offset < remembered_from[complete][at]}
-
-    def _read(self, partitions: Collection[Partition]) -> Iterator[Chunk]:
-        positions, ends = self._log.start_offsets(partitions), self._log.end_offsets(partitions)
-        with closing(self._log.reader()) as reader:
-            reader.assign(positions)
-            while any(positions[at] < end for at, end in ends.items()):
-                for chunk in reader.poll(_POLL_SECONDS):
-                    positions[chunk.partition] = chunk.next_offset
-                    yield chunk
 
 
 def _publish(publisher: Publisher, letters: Iterable[DeadLetter]) -> None:

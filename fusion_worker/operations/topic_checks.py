@@ -28,7 +28,7 @@ def alter_command(topic: str, name: str, value: object) -> str:
     return f"kafka-configs.sh --alter --topic {topic} --add-config {name}={value}"
 
 
-def _inputs(settings: Settings) -> list[str]:
+def input_topics(settings: Settings) -> list[str]:
     return [source.topic for source in settings.topics.all_inputs]
 
 
@@ -37,7 +37,7 @@ def rights(settings: Settings, states: Mapping[str, TopicState]) -> Iterator[Fin
         if topic in InternalTopics.of(settings):
             needed = {"Read", "Write"}
         else:
-            needed = {"Read"} if topic in _inputs(settings) else {"Write"}
+            needed = {"Read"} if topic in input_topics(settings) else {"Write"}
         if lacking := sorted(needed - state.rights):
             fix = f"grant the workers' principal {' and '.join(lacking)} on it"
             yield Finding("problem", "ACLs", f"a worker cannot use topic {topic}", fix)
@@ -57,7 +57,7 @@ def topic_settings(settings: Settings, configs: Configs) -> Iterator[Finding]:
 
 def append_time(settings: Settings, configs: Configs) -> Iterator[Finding]:
     wanted = APPEND_TIME[TIMESTAMP_TYPE]
-    for topic in _inputs(settings):
+    for topic in input_topics(settings):
         if topic in configs and not keeps_append_time(configs[topic]):
             text = (
                 f"topic {topic} keeps producers' timestamps: in a backlog no deadline fires until all of "
@@ -70,7 +70,7 @@ def retention(settings: Settings, configs: Configs) -> Iterator[Finding]:
     join, internal = settings.join, InternalTopics.of(settings)
     incomplete_ms = 1000 * (join.remember_incomplete_seconds + join.timeout_seconds)
     revising = "a revision reads the earlier rankings again, for up to join.remember_incomplete_seconds"
-    needs = dict.fromkeys(_inputs(settings), (incomplete_ms, revising))
+    needs = dict.fromkeys(input_topics(settings), (incomplete_ms, revising))
     needs[internal.closed] = (
         max(incomplete_ms, 1000 * join.remember_complete_seconds),
         "it holds the memory of closed probes, without which a repeat gets a second result",
@@ -100,7 +100,7 @@ def retention(settings: Settings, configs: Configs) -> Iterator[Finding]:
 def size_limits(settings: Settings, configs: Configs) -> Iterator[Finding]:
     topics, allowed_bytes = settings.topics, settings.join.max_message_bytes
     limits = {topic: int(config[MAX_BYTES]) for topic, config in configs.items()}
-    inputs = {topic: limits[topic] for topic in _inputs(settings) if topic in limits}
+    inputs = {topic: limits[topic] for topic in input_topics(settings) if topic in limits}
     for topic, limit in inputs.items():
         if limit < allowed_bytes:
             text = f"topic {topic} refuses batches above {limit:,} bytes, short of join.max_message_bytes"

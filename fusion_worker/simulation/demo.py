@@ -7,21 +7,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 
-from fusion_worker.align.aligner import Aligner
-from fusion_worker.align.training import Training
-from fusion_worker.decode.checker import Checker
 from fusion_worker.errors import SettingsError
 from fusion_worker.evaluation.fitting import fit
 from fusion_worker.fusion.encoding import decode_result
 from fusion_worker.fusion.model import Model
 from fusion_worker.fusion.pipeline import Pipeline
 from fusion_worker.fusion.recipe import Recipe
-from fusion_worker.join.probe import gather
 from fusion_worker.log.interface import ANY_PARTITION, Outgoing, Partition
 from fusion_worker.log.memory import MemoryLog
 from fusion_worker.matchers import Matchers
 from fusion_worker.messages import Ranking
 from fusion_worker.monitor.settings import MonitorSettings
+from fusion_worker.reports.progress import Progress
 from fusion_worker.settings import JoinSettings, MetricsSettings, Settings, TopicSettings
 from fusion_worker.simulation import feed
 from fusion_worker.simulation.scoreboard import Scoreboard
@@ -44,9 +41,7 @@ _KEPT_RECORDS = 20_000
 class Demo:
     """`say` prints a line of the story, and `show` the progress of a stage."""
 
-    def __init__(
-        self, probes: int, seed: int, say: Callable[[str], None], show: Callable[[str, int, int | None], None]
-    ) -> None:
+    def __init__(self, probes: int, seed: int, say: Callable[[str], None], show: Progress) -> None:
         self._probes, self._seed, self._say, self._show = probes, seed, say, show
         self._matchers = Matchers(SCENARIO.names)
         # Built without validation, which would read the environment of a real deployment.
@@ -87,13 +82,9 @@ class Demo:
         stage = f"Fitting `calibrated` on {_TRAINING_PROBES:,} other travellers (a first run also compiles)"
         self._show(stage, 0, None)
         travellers = list(Simulator(SCENARIO, self._seed + 1).travellers(_TRAINING_PROBES))
-        identities = {traveller.probe: traveller.identity for traveller in travellers}
-        reports = Checker(self._matchers).check(
-            ranking for traveller in travellers for ranking in traveller.rankings
-        )
-        batch = Aligner(self._matchers).align(gather(reports, len(self._matchers)))
-        training = Training(batch, [identities[probe] for probe in batch.probes])
-        return fit(training, "calibrated", target_fpir=TARGET_FPIR, check=False)
+        rankings = [ranking for traveller in travellers for ranking in traveller.rankings]
+        truth = {traveller.probe: traveller.identity for traveller in travellers}
+        return fit(rankings, "calibrated", truth=truth, target_fpir=TARGET_FPIR, check=False)
 
     def _work(self, worker: Worker) -> None:
         topics = self._settings.topics

@@ -5,11 +5,12 @@ import pytest
 from fusion_worker.errors import InputError, PluginError, SettingsError
 from fusion_worker.evaluation import dataset, sample
 from fusion_worker.evaluation.comparing import evaluate
-from fusion_worker.evaluation.dataset import Dataset, unwatched
+from fusion_worker.evaluation.dataset import Dataset
 from fusion_worker.evaluation.fitting import fit
 from fusion_worker.fuser import Fuser
 from fusion_worker.fusion.registry import installed
 from fusion_worker.monitor.baseline import Baseline
+from fusion_worker.reports.progress import unwatched
 from tests.evaluation.cases import Memoriser, ScoreTotal, gaussian, simulated
 
 
@@ -77,7 +78,7 @@ def test_a_single_matcher_that_wins_is_written_as_a_model(monkeypatch):
         def provided(self, kind):
             return ["borda"]
 
-    monkeypatch.setattr("fusion_worker.evaluation.comparing.installed", OnlyBorda)
+    monkeypatch.setattr("fusion_worker.evaluation.contenders.installed", OnlyBorda)
     rankings, truth = gaussian({"noise": 0.0, "sharp": 4.0})
     model = fit(rankings, truth=truth)
     assert (model.strategy, model.options) == ("single-matcher", {"matcher": "sharp"})
