@@ -112,12 +112,11 @@ def fit_dataset(
     if request.strategy is None and not dataset.labelled:
         raise InputError("choosing a strategy takes the truth: give --truth FILE, or name a --strategy")
     sample = draw(dataset, size, request.target_fpir, plan.seed, progress)
-    typical = sample.representative()
     notes, warnings = sample.notes(), coverage_notes(dataset.coverage)
 
     def compare() -> Evaluation:
         return cross_validate(
-            request.candidates, typical, dataset.matchers, request.target_fpir, plan, progress
+            request.candidates, sample.representative(), dataset.matchers, request.target_fpir, plan, progress
         )
 
     strategy, options, comparison, row = request.strategy, request.options, None, None
@@ -152,7 +151,9 @@ def fit_dataset(
         warnings.append("The model names people. Keep it as personal data.")
 
     progress("Learning the monitor's baseline", 0, None)
-    baseline = baseline_from(chunk.batch for chunk in Dataset(Training(typical.batch)).chunks())
+    baseline = baseline_from(
+        chunk.batch for chunk in Dataset(Training(sample.representative().batch)).chunks()
+    )
     if baseline is None and len(dataset.matchers) > 1:
         notes.append("There are too few probes for the monitor's baseline, so the model holds none.")
     summary = {

@@ -44,6 +44,7 @@ class Sample:
         return len(self.uniform) == self.available
 
     def representative(self) -> Training:
+        """It may be a large copy, which should not be held while a strategy is fitted."""
         if self.whole or self.uniform.all():
             return self.training
         return self.training.select(np.flatnonzero(self.uniform))
