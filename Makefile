@@ -27,10 +27,11 @@ bench: .venv/installed java
 	$(RUN) benchmarks.latency
 	$(RUN) benchmarks.memory
 	$(RUN) benchmarks.takeover
-	$(RUN) benchmarks.wide --client kafka-python
+	$(RUN) benchmarks.wide
 	$(RUN) benchmarks.drift_cost
 	$(RUN) benchmarks.files
 	$(RUN) benchmarks.training_scale 100000 1000000
+	$(RUN) benchmarks.training_scale 1000000 --commands fit-fpir --enrolled-share 1
 
 bench-accuracy: .venv/installed
 	$(RUN) benchmarks.accuracy

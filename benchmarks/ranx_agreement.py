@@ -10,11 +10,10 @@ that all hold the same candidates. ranx adds where fusion-worker averages.
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 
-from benchmarks.environments import peer_python
+from benchmarks.environments import HERE, peer_python
 from fusion_worker.messages import Ranking
 from tests import bssr1
 from tests.building import results_of
@@ -53,7 +52,7 @@ def cases():
 def main():
     chosen = list(cases())
     jobs = json.dumps([{"arguments": arguments, "runs": runs} for _, _, arguments, runs, _ in chosen])
-    command = [peer_python("ranx"), Path(__file__).with_name("ranx_fuser.py")]
+    command = [peer_python("ranx"), HERE / "peers" / "ranx_fuser.py"]
     answers = json.loads(
         subprocess.run(command, input=jobs, stdout=subprocess.PIPE, text=True, check=True).stdout
     )

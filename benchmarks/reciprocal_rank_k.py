@@ -7,20 +7,13 @@ import itertools
 
 import numpy as np
 
-from fusion_worker.fusion.recipe import build_strategy, choose_model
-from fusion_worker.plugin import Training, places
-from fusion_worker.reports.terminal import table_text
+from benchmarks import tables
 from fusion_worker.simulation.simulator import Scenario, Simulator
 from tests import bssr1
-from tests.building import batch_of
+from tests.strategies.helpers import labelled, mate_places, unfitted
 
 KS = (0, 0.25, 0.5, 1, 2, 5, 10, 60)
 SIMULATED_PROBES = 10_000
-
-
-def labelled(rankings, truth):
-    batch = batch_of(rankings)
-    return Training(batch, [truth[probe] for probe in batch.probes])
 
 
 def real(count, depth):
@@ -36,9 +29,7 @@ def simulated(travellers, count):
 
 
 def error_percent(data, k):
-    model = choose_model(data.batch.matchers, strategy="reciprocal-rank", options={"k": k})
-    scores = build_strategy(model)[0].score(data.batch)
-    return 100 * np.mean(places(data.batch, scores, data.mates) != 1)
+    return 100 * np.mean(mate_places(unfitted(data, "reciprocal-rank", k=k), data) != 1)
 
 
 def main():
@@ -51,11 +42,10 @@ def main():
         "simulated pairs": simulated(travellers, 2),
         "simulated four": simulated(travellers, 4),
     }
-    rows = [
-        [k, *(f"{np.mean([error_percent(data, k) for data in sets]):.2f}" for sets in columns.values())]
-        for k in KS
-    ]
-    print(table_text(["k", *columns], rows))
+    tables.heading("Rank-1 error in percent.", "k", *columns)
+    for k in KS:
+        errors = [np.mean([error_percent(data, k) for data in sets]) for sets in columns.values()]
+        tables.row(k, *(f"{error:.2f}" for error in errors))
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ import msgspec
 from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 
 from benchmarks import tables
+from benchmarks.contestants import CLIENTS
 from fusion_worker.messages import Ranking
 from tests.broker.cluster import Cluster
 from tests.running import Deployment, wait_until
@@ -40,13 +41,8 @@ class Traffic(threading.Thread):
 
     def __init__(self, deployment, consumer):
         super().__init__(daemon=True)
-        self.deployment, self.consumer, self.sent, self.seen_at, self.running = (
-            deployment,
-            consumer,
-            0,
-            {},
-            True,
-        )
+        self.deployment, self.consumer = deployment, consumer
+        self.sent, self.seen_at, self.running = 0, {}, True
 
     def run(self):
         due = time.monotonic()
@@ -117,7 +113,7 @@ def measure(broker, folder, client, complete, incomplete):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--client", action="append", choices=["kafka-python", "confluent"])
+    parser.add_argument("--client", action="append", choices=CLIENTS)
     parser.add_argument("--complete", type=int, default=300 * PROBES_PER_SECOND)
     parser.add_argument(
         "--incomplete", type=int, default=1_300_000, help="the default about fills their memory"
@@ -133,7 +129,7 @@ def main():
         Cluster(quick_timers=False, jvm_options=("-Xmx1g",)) as broker,
         tempfile.TemporaryDirectory() as folder,
     ):
-        for client in options.client or ["kafka-python", "confluent"]:
+        for client in options.client or CLIENTS:
             measure(broker, folder, client, options.complete, options.incomplete)
 
 

@@ -193,7 +193,7 @@ def _ratio(rate, other):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", metavar="WORD")
-    parser.add_argument("--client", choices=CLIENTS, default="confluent")
+    parser.add_argument("--client", choices=CLIENTS, default=CLIENTS[0])
     parser.add_argument("--probes", type=int, default=120_000, help="of the main workload; others are scaled")
     parser.add_argument("--seconds", type=float, default=2, help="measured in each turn")
     parser.add_argument("--warm-up-seconds", type=float, default=0.5)

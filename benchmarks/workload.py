@@ -1,6 +1,5 @@
 """The input of the end-to-end benchmarks, and the check of what comes out."""
 
-import argparse
 import dataclasses
 import functools
 import math
@@ -11,13 +10,9 @@ import msgspec
 import numpy as np
 
 from benchmarks.peers import plain
-from fusion_worker.align.training import Training
 from fusion_worker.evaluation.fitting import fit
-from fusion_worker.files.joining import Joiner
-from fusion_worker.files.rankings import by_number, numbered
 from fusion_worker.fuser import Fuser
-from fusion_worker.fusion.pipeline import Pipeline
-from fusion_worker.fusion.recipe import Recipe, choose_model
+from fusion_worker.fusion.recipe import choose_model
 from fusion_worker.simulation.simulator import BORDER_MATCHERS, Scenario, Simulator
 
 # Rankings are interleaved as they would be at this rate, whatever the rate at which they are sent.
@@ -64,7 +59,7 @@ class Workload:
         parser.add_argument("--ties", action="store_true", help="whole-number scores, most of them tied")
 
     @classmethod
-    def from_options(cls, options: argparse.Namespace):
+    def from_options(cls, options):
         return cls(**{name: value for name, value in vars(options).items() if name in cls.__annotations__})
 
     def __str__(self):
@@ -107,7 +102,8 @@ class Workload:
         """Fitted on other travellers, where the strategy needs that."""
         if strategy in UNFITTED:
             return choose_model(self.names, strategy=strategy)
-        return fit(self._training, strategy, check=False)
+        rankings, truth = self._training
+        return fit(rankings, strategy, truth=truth, check=False)
 
     def expected(self, model=None):
         """Each traveller's result: by the plain version for `linear`, and otherwise by the Python API."""
@@ -152,14 +148,10 @@ class Workload:
 
     @functools.cached_property
     def _training(self):
+        """Rankings and truth."""
         travellers = self._simulate(1500, seed=2)
-        pipeline = Pipeline(Recipe(model=choose_model(self.names)))
-        joiner = Joiner(pipeline.matchers, by_number)
-        probes = [joiner.join(numbered(traveller.rankings))[0] for traveller in travellers]
-        for probe, traveller in zip(probes, travellers, strict=True):
-            probe.id = traveller.probe
-        identities = [t.identity and str(ID_KINDS[self.ids](t.identity)) for t in travellers]
-        return Training(pipeline.aligner.align(probes), identities)
+        rankings = [msgspec.structs.replace(r, probe=t.probe) for t in travellers for r in t.rankings]
+        return rankings, {t.probe: t.identity and ID_KINDS[self.ids](t.identity) for t in travellers}
 
     def _simulate(self, count, seed):
         travellers = list(Simulator(self._scenario, seed).travellers(count))
