@@ -7,38 +7,23 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fusion_worker.client import Client
-    from fusion_worker.errors import FusionError, InputError, SettingsError
-    from fusion_worker.evaluation.comparing import evaluate
-    from fusion_worker.evaluation.contenders import Variant
-    from fusion_worker.evaluation.fitting import fit
-    from fusion_worker.evaluation.report import write_report
-    from fusion_worker.evaluation.results import Evaluation
-    from fusion_worker.files.archive import Archive
-    from fusion_worker.files.truth import read_truth
-    from fusion_worker.fuser import Fuser, read_rankings
-    from fusion_worker.fusion.model import Model
-    from fusion_worker.messages import DeadLetter, Ranking, Result
-
-__all__ = [
-    "Archive",
-    "Client",
-    "DeadLetter",
-    "Evaluation",
-    "Fuser",
-    "FusionError",
-    "InputError",
-    "Model",
-    "Ranking",
-    "Result",
-    "SettingsError",
-    "Variant",
-    "evaluate",
-    "fit",
-    "read_rankings",
-    "read_truth",
-    "write_report",
-]
+    from fusion_worker.client import Client as Client
+    from fusion_worker.errors import FusionError as FusionError
+    from fusion_worker.errors import InputError as InputError
+    from fusion_worker.errors import SettingsError as SettingsError
+    from fusion_worker.evaluation.comparing import evaluate as evaluate
+    from fusion_worker.evaluation.contenders import Variant as Variant
+    from fusion_worker.evaluation.fitting import fit as fit
+    from fusion_worker.evaluation.report import write_report as write_report
+    from fusion_worker.evaluation.results import Evaluation as Evaluation
+    from fusion_worker.files.archive import Archive as Archive
+    from fusion_worker.files.truth import read_truth as read_truth
+    from fusion_worker.fuser import Fuser as Fuser
+    from fusion_worker.fuser import read_rankings as read_rankings
+    from fusion_worker.fusion.model import Model as Model
+    from fusion_worker.messages import DeadLetter as DeadLetter
+    from fusion_worker.messages import Ranking as Ranking
+    from fusion_worker.messages import Result as Result
 
 _NAMES_BY_MODULE = {
     "client": ("Client",),
@@ -54,6 +39,7 @@ _NAMES_BY_MODULE = {
     "fusion.model": ("Model",),
     "messages": ("DeadLetter", "Ranking", "Result"),
 }
+__all__ = [name for names in _NAMES_BY_MODULE.values() for name in names]
 
 
 def __getattr__(name: str) -> Any:

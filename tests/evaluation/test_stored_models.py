@@ -33,6 +33,7 @@ CASES = {
     "minimum-distance.matrix": {"metric": "matrix"},
     "pos": {},
     "pos.per-class": {"cells": "per-class", "partitioning": "first-ranks", "ranks": 1},
+    "pos.uniform": {"partitioning": "borda", "sizes": "uniform"},
     "reciprocal-rank": {},
     "score-sum": {},
     "score-sum.cdf": {"normalisation": "cdf"},

@@ -1,5 +1,4 @@
 import json
-import sys
 from pathlib import Path
 
 from typer.testing import CliRunner
@@ -8,7 +7,6 @@ from fusion_worker.cli.app import build
 from fusion_worker.fuser import read_rankings
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "files"
-PROGRAM = str(Path(sys.executable).with_name("fusion-worker"))
 
 
 def ranking(probe, matcher, *candidates, **fields):

@@ -8,7 +8,8 @@ import pytest
 
 from fusion_worker.errors import InputError, SettingsError
 from fusion_worker.fusion.model import Model
-from tests.files.helpers import EXAMPLES, PROGRAM, command, fuse, json_lines, lists, ranking, saved
+from tests.files.helpers import EXAMPLES, command, fuse, json_lines, lists, ranking, saved
+from tests.running import PROGRAM
 
 RANKINGS = EXAMPLES / "rankings.jsonl"
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

@@ -2,10 +2,12 @@ import logging
 import signal
 from typing import NamedTuple
 
+import msgspec
 from typer.testing import CliRunner
 
 from fusion_worker.cli.app import build
 from fusion_worker.errors import FusionError
+from fusion_worker.messages import Ranking
 
 
 class Outcome(NamedTuple):
@@ -26,3 +28,8 @@ def command(name, config, *arguments):
     if not isinstance(result.exception, SystemExit | None):
         raise result.exception
     return Outcome(result.exit_code, result.stdout, result.stderr)
+
+
+def sent(deployment, count=0):
+    values = deployment.values(deployment.settings.topics.rankings, count)
+    return [msgspec.msgpack.decode(value, type=Ranking) for value in values]

@@ -27,12 +27,6 @@ from tests.running import Deployment, free_port, wait_until
 MATCHERS = ["face", "finger"]
 
 
-@pytest.fixture
-def deployment(broker, tmp_path):
-    with Deployment(broker, tmp_path, MATCHERS, topics={"partitions": 1}) as deployment:
-        yield deployment
-
-
 def said(findings, level="problem"):
     return [" ".join(str(finding).split()) for finding in findings if finding.level == level]
 

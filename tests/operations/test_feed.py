@@ -1,15 +1,13 @@
 import signal
 import subprocess
 
-import msgspec
 import pytest
 
 from fusion_worker.matchers import Matchers
-from fusion_worker.messages import Ranking
 from fusion_worker.simulation.feed import Script, play, scenario_for, travellers
 from fusion_worker.simulation.simulator import Mix, Simulator
-from tests.operations.commands import command
-from tests.running import PROGRAM, Deployment
+from tests.operations.commands import command, sent
+from tests.running import PROGRAM
 
 MATCHERS = Matchers(["a", "b", "c", "d", "e"], distances=["b"])
 
@@ -62,17 +60,6 @@ def test_a_distance_matchers_scores_rise_down_its_list():
     scores = {ranking.matcher: ranking.scores for ranking in drawn(probes=1)[0].rankings}
     assert scores["b"] == sorted(scores["b"]) != scores["b"][::-1]
     assert scores["a"] == sorted(scores["a"], reverse=True)
-
-
-@pytest.fixture
-def deployment(broker, tmp_path):
-    with Deployment(broker, tmp_path, ["face", "finger"], topics={"partitions": 1}) as deployment:
-        yield deployment
-
-
-def sent(deployment, count=0):
-    values = deployment.values(deployment.settings.topics.rankings, count)
-    return [msgspec.msgpack.decode(value, type=Ranking) for value in values]
 
 
 def test_a_second_run_has_the_same_lists_under_new_ids(deployment):

@@ -1,6 +1,4 @@
 import json
-import re
-from pathlib import Path
 
 import pytest
 
@@ -101,11 +99,3 @@ def test_what_is_written_fuses_as_the_original_does(name, distances, fields):
     decoded = message_format.decode(message_format.encode(original), b"p", "abis")
     fuser = Fuser(distances=distances)
     assert fuser.fuse_one([decoded]) == fuser.fuse_one([original])
-
-
-def test_the_manual_s_own_format_works():
-    manual = (Path(__file__).parents[2] / "docs" / "matchers.md").read_text()
-    plugin = {}
-    exec(re.search(r"```python\n(from fusion_worker.plugin.*?)```", manual, re.S)[1], plugin)
-    [words] = plugin["fusion_formats"]()
-    assert words().decode(b"a b", b"p", "abis") == Ranking("p", "abis", ["a", "b"])

@@ -10,21 +10,11 @@ from fusion_worker.errors import InputError, SettingsError
 from fusion_worker.fuser import Fuser
 from fusion_worker.messages import Ranking
 from fusion_worker.worker.topics import ensure_topics
-from tests.files.helpers import EXAMPLES, PROGRAM, command, fuse, json_lines, ranking, saved
-from tests.running import Deployment
+from tests.files.helpers import EXAMPLES, command, fuse, json_lines, ranking, saved
+from tests.operations.commands import sent
+from tests.running import PROGRAM
 
 MATRICES = [EXAMPLES / "face.csv", EXAMPLES / "finger.csv"]
-
-
-@pytest.fixture
-def deployment(broker, tmp_path):
-    with Deployment(broker, tmp_path, ["face", "finger"], topics={"partitions": 1}) as deployment:
-        yield deployment
-
-
-def sent(deployment):
-    values = deployment.values(deployment.settings.topics.rankings)
-    return [msgspec.msgpack.decode(value, type=Ranking) for value in values]
 
 
 def result_of(probe):
