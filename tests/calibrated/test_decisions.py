@@ -78,6 +78,15 @@ def test_a_moderate_change_is_corrected_for(strategy, changes):
     assert (made[tested.enrolled] == "match").mean() > 0.9
 
 
+@pytest.mark.parametrize("factor", [0.9, 1.1])
+def test_scores_beyond_those_of_training_are_read_by_rank(strategy, factor):
+    stretched, ranked = (
+        simulated(replace(THREE, matchers=(replace(FACE, **change), OTHER_FACE, FINGER)), 200, seed=4).batch
+        for change in ({"scale": FACE.scale * factor, "decimals": 9}, {"sends_scores": False})
+    )
+    np.testing.assert_allclose(strategy.score(stretched), strategy.score(ranked))
+
+
 @pytest.mark.parametrize(
     "changes", [{"gallery_size": 10**7}, {"gallery_size": 10**5}, {"depth": 8}, {"depth": 1}]
 )

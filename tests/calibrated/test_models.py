@@ -13,7 +13,7 @@ from fusion_worker_builtins.calibrated.parameters import Packed
 from tests.building import results_of
 from tests.calibrated.helpers import decisions, fitted, leaders
 
-STORED = Path(__file__).with_name("model-1.json")
+FOLDER = Path(__file__).parent
 
 
 def model_of(strategy, options=None, **changes):
@@ -91,8 +91,8 @@ def test_there_are_no_decisions_without_a_target(strategy):
 def test_a_missing_newer_or_damaged_model_is_refused(strategy):
     with pytest.raises(SettingsError, match="needs a model"):
         Calibrated(("a",), Calibrated.Options(), None)
-    with pytest.raises(SettingsError, match="format_version 2"):
-        build_strategy(model_of(strategy, format_version=2))
+    with pytest.raises(SettingsError, match="format_version 3"):
+        build_strategy(model_of(strategy, format_version=3))
     with pytest.raises(SettingsError, match="damaged"):
         build_strategy(model_of(strategy, profiles=None))
     sample = strategy.parameters["sample"]
@@ -105,7 +105,8 @@ def test_packing_keeps_every_value():
     np.testing.assert_array_equal(Packed.of(values).array(), values)
 
 
-def test_the_first_format_opens_decides_and_explains():
+@pytest.mark.parametrize(("version", "total_chance"), [(1, 0.009702), (2, 0.021313)])
+def test_each_format_opens_decides_and_explains(version, total_chance):
     def ranking(probe, matcher, best, step):
         names = ["ann", *(f"{matcher}{place}" for place in range(9))]
         return Ranking(probe, matcher, names if best else names[1:], ([best] if best else []) + step)
@@ -114,8 +115,8 @@ def test_the_first_format_opens_decides_and_explains():
     finger = [78.0, 74.0, 72.0, 70.0, 69.0, 68.0, 67.0, 66.0, 65.0]
     rankings = [ranking("p", "face_a", 0.6, face), ranking("p", "finger_left", 250.0, finger)]
     rankings += [ranking("q", "face_a", None, face), ranking("q", "finger_left", None, finger)]
-    found, nobody = results_of(rankings, model=Model.load(STORED), explain=True)
+    found, nobody = results_of(rankings, model=Model.load(FOLDER / f"model-{version}.json"), explain=True)
     assert (found.decision, found.candidates[0], nobody.decision) == ("match", "ann", "no_match")
     assert found.scores[0] > 0.999
-    assert sum(nobody.scores) < 0.05
+    assert sum(nobody.scores) == pytest.approx(total_chance, rel=1e-4)
     assert all(evidence.contributions[0] > 0 for evidence in found.explanation.values())

@@ -6,9 +6,10 @@ import msgspec
 import numpy as np
 
 from fusion_worker.plugin import BoolArray, FloatArray, InputError, IntArray, Training, with_unenrolled
+from fusion_worker_builtins.calibrated.contest import MOST_FOR_WEIGHTS
 from fusion_worker_builtins.calibrated.curves import fit_curves
+from fusion_worker_builtins.calibrated.dependence import fit_dependence
 from fusion_worker_builtins.calibrated.hubs import fit_hubs
-from fusion_worker_builtins.calibrated.kernels import IGNORED
 from fusion_worker_builtins.calibrated.parameters import (
     BY_RANK,
     BY_SCORE,
@@ -18,12 +19,12 @@ from fusion_worker_builtins.calibrated.parameters import (
     Packed,
     Parameters,
 )
-from fusion_worker_builtins.calibrated.profiles import FEWEST_ENROLLED, fit_dependence, fit_profiles
+from fusion_worker_builtins.calibrated.positions import IGNORED
+from fusion_worker_builtins.calibrated.profiles import FEWEST_ENROLLED, fit_profiles
 from fusion_worker_builtins.calibrated.reading import Reader, similar_gallery
 from fusion_worker_builtins.calibrated.rules import Rules
 from fusion_worker_builtins.calibrated.sample import take_sample
 from fusion_worker_builtins.calibrated.thresholds import CONFIDENCE, probes_needed
-from fusion_worker_builtins.calibrated.weights import MOST_FOR_WEIGHTS
 
 _FEWEST_UNENROLLED = 100
 # Enough unenrolled probes are kept to expect this many false matches, which sets the FPIR to within a fifth.
@@ -104,9 +105,8 @@ def _choose(training: Training, places: IntArray, target_fpir: float | None) -> 
     unenrolled = unenrolled[np.sort(np.unique(training.people[unenrolled], return_index=True)[1])]
     most = max(MOST_FOR_WEIGHTS, math.ceil(_FALSE_MATCHES_KEPT / (target_fpir or 1)))
     chosen = np.zeros(len(order), np.bool_)
-    chosen[np.random.default_rng(0).permutation(enrolled)[:MOST_FOR_WEIGHTS]] = chosen[unenrolled[:most]] = (
-        True
-    )
+    chosen[np.random.default_rng(0).permutation(enrolled)[:MOST_FOR_WEIGHTS]] = True
+    chosen[unenrolled[:most]] = True
     return chosen
 
 

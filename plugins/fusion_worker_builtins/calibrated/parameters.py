@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fusion_worker.plugin import SettingsError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FOLDS = 5
 
 # An entry's position says how far it stands out in its list, in whole steps from -REACH to REACH units.

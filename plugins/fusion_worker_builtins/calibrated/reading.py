@@ -1,11 +1,11 @@
-"""Reads lists as positions and evidence, in the same way for fitting and for fusing."""
+"""Reads lists as positions, in the same way for fitting and for fusing."""
 
 import msgspec
 import numpy as np
 
 from fusion_worker.plugin import Batch, BoolArray, FloatArray, IntArray
-from fusion_worker_builtins.calibrated import kernels
 from fusion_worker_builtins.calibrated.parameters import UNREAD, Profile, Scale
+from fusion_worker_builtins.calibrated.positions import measure
 
 _NO_SCALE = Scale(*[0.0] * len(Scale.__struct_fields__))
 # Thresholds are not trusted on a gallery more than this many times larger or smaller.
@@ -33,7 +33,7 @@ class Reader:
         """Each entry's position, and (probe, matcher) how each list was read."""
         scales = np.zeros_like(self._scales) if by_rank else self._scales
         lists = batch.list_starts, batch.entry_ranks, batch.entry_scores, batch.ok, batch.scored
-        return kernels.measure(*lists, growths, self.depths, scales)
+        return measure(*lists, growths, self.depths, scales)
 
     def familiar(self, batch: Batch, growths: FloatArray) -> BoolArray:
         """The probe's lists are enough like the training data's for thresholds to hold."""

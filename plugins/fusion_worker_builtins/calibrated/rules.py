@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fusion_worker.plugin import BoolArray, FloatArray, IntArray
-from fusion_worker_builtins.calibrated import kernels, thresholds
+from fusion_worker_builtins.calibrated import thresholds
+from fusion_worker_builtins.calibrated.contest import Contest, contest
+from fusion_worker_builtins.calibrated.evidence import add_up, weigh
 from fusion_worker_builtins.calibrated.parameters import (
     BY_RANK,
     FOLDS,
@@ -17,9 +19,11 @@ from fusion_worker_builtins.calibrated.parameters import (
 )
 from fusion_worker_builtins.calibrated.reading import curve_rows
 from fusion_worker_builtins.calibrated.sample import Sample
-from fusion_worker_builtins.calibrated.weights import contest, derive, never_falling
+from fusion_worker_builtins.calibrated.weights import clip_slopes, derive, slope_falls
 
 _Weighed = tuple[FloatArray, FloatArray]
+# Rounding the weights hides their last bits, in which linear algebra libraries differ.
+_DECIMALS = 6
 
 
 class Rule(NamedTuple):
@@ -39,6 +43,8 @@ class Rule(NamedTuple):
 class Rules:
     def __init__(self, parameters: Parameters, target_fpir: float | None) -> None:
         self._target_fpir = target_fpir
+        # Rules are worked out on loading, so an older model needs the older steps to give its results.
+        self._format_1 = parameters.format_version == 1
         self._sample = sample = Sample.unpacked(parameters.sample)
         self._hubness = sample.hubness / STEPS_PER_UNIT
         self._log_galleries = np.log([profile.gallery_size for profile in parameters.profiles])
@@ -79,15 +85,13 @@ class Rules:
 
         evidence, shares = self._weigh(readings, usable, sample.folds)
         held_out = evidence - self._hubness, shares
-        changes = np.zeros((FOLDS + 1, len(directions)))
+        fits = np.tile(derived.round(_DECIMALS), (FOLDS + 1, 1))
         if present.any() and enrolled.any() and unenrolled.any():
             ratios = self._add_up(held_out, derived[None], np.zeros_like(sample.folds))[0]
             everyone = contest(sample, usable, missed, miss_rate, held_out, ratios, directions)
-            changes[:] = everyone.correction(changes[FOLDS])
-            for fold in range(FOLDS if self._target_fpir else 0):
-                changes[fold] = everyone.without(fold).correction(changes[FOLDS])
-        # Rounding hides the last bits, in which linear algebra libraries differ.
-        fits = never_falling(np.round(derived + changes @ directions, 6))
+            fits = np.round(derived + self._changes(everyone, present, directions) @ directions, _DECIMALS)
+        if self._format_1:
+            clip_slopes(fits)
 
         threshold, fnir = math.inf, 1.0
         if self._target_fpir is not None and present.any():
@@ -107,6 +111,18 @@ class Rules:
         unheard = min(bias, math.log(miss_rate) - log_gallery)
         return Rule(weights, bias, unheard, miss_rate, threshold, fnir, int(unenrolled.sum()))
 
+    def _changes(self, everyone: Contest, present: BoolArray, directions: FloatArray) -> FloatArray:
+        """(fold, direction): the correction without each fold, and last with all of them."""
+        falls = slope_falls(present, self.dependence, directions)
+
+        def correct(probes: Contest, start: FloatArray) -> FloatArray:
+            return probes.free_correction(start) if self._format_1 else probes.correction(start, falls)
+
+        changes = np.tile(correct(everyone, np.zeros(len(directions))), (FOLDS + 1, 1))
+        for fold in range(FOLDS if self._target_fpir else 0):
+            changes[fold] = correct(everyone.without(fold), changes[FOLDS])
+        return changes
+
     def _usable(self, readings: IntArray) -> BoolArray:
         """The probes that can stand for this subset. A list with scores can also be read by rank."""
         return np.asarray((self._sample.readings >= readings).all(axis=1))
@@ -117,7 +133,7 @@ class Rules:
         positions = np.where(by_rank, sample.rank_positions, sample.positions)
         rows = curve_rows(readings * probes[:, None], folds[:, None])
         layout = sample.list_starts, sample.candidates, int(sample.candidate_starts[-1])
-        return kernels.weigh(*layout, positions, rows, self.curves, self.dependence)
+        return weigh(*layout, positions, rows, self.curves, self.dependence)
 
     def _add_up(
         self, weighed: _Weighed, fits: FloatArray, probe_fits: IntArray
@@ -126,4 +142,4 @@ class Rules:
         sample = self._sample
         layout = sample.list_starts, sample.candidates, sample.candidate_starts
         rules = fits[:, :-1].reshape(len(fits), -1, 4).copy(), fits[:, -1].copy(), np.full(len(fits), -np.inf)
-        return kernels.add_up(*layout, *weighed, np.zeros(len(probe_fits)), probe_fits, *rules, math.inf)[1:3]
+        return add_up(*layout, *weighed, np.zeros(len(probe_fits)), probe_fits, *rules, math.inf)[1:3]

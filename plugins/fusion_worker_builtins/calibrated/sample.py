@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from fusion_worker.plugin import BoolArray, IntArray, Training
-from fusion_worker_builtins.calibrated.kernels import IGNORED
 from fusion_worker_builtins.calibrated.parameters import BY_SCORE, FOLDS, KNOTS, STEPS_PER_UNIT, Packed
+from fusion_worker_builtins.calibrated.positions import IGNORED
 
 # Among candidates that the same matchers list, only the best few can ever lead.
 _KEPT = 3

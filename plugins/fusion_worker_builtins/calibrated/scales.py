@@ -3,12 +3,13 @@
 import numpy as np
 
 from fusion_worker.plugin import BoolArray, FloatArray, Training
-from fusion_worker_builtins.calibrated.kernels import FEWEST_FOR_ANCHOR, MIDDLE_START, MOST_STRETCH
 from fusion_worker_builtins.calibrated.parameters import REACH, Scale
+from fusion_worker_builtins.calibrated.positions import FEWEST_FOR_ANCHOR, MIDDLE_START, MOST_STRETCH
 
 _DEEPEST_ANCHOR = 20
 _FEWEST_LISTS = 10
 _RIDGE = 2.0
+_MARGIN_DEVIATIONS = 2.0
 # The anchor is a place that all but this share of lists reach.
 _SHORT_SHARE = 0.005
 
@@ -54,18 +55,32 @@ def _anchored(heads: FloatArray) -> Scale:
     unit = heights[:, :-1].mean()
     level_weight = np.clip(1 - unit**2 / place / anchors.var(), 0, 1) if anchors.var() > 0 else 0.0
     spreads = heights[:, MIDDLE_START:].mean(axis=1)
-    # In such a process the gaps above the middle are independent of those within it.
+    spread_power, level_power = _powers(heights / unit, (anchors - anchors.mean()) / unit)
+    # Training cannot say whether scores far beyond its own were shifted or stretched, and a stretch
+    # raises the FPIR. Ranks are safe from both.
+    margin = _MARGIN_DEVIATIONS * max(anchors.std(), unit / np.sqrt(place))
+    numbers = (anchors.mean(), level_weight, unit, spreads.mean(), spread_power, level_power)
+    return Scale(place, *map(float, (*numbers, anchors.min() - margin, anchors.max() + margin)))
+
+
+def _powers(heights: FloatArray, levels: FloatArray) -> tuple[float, float]:
+    """How a search's unit follows its spread and its level, each by one step of a gamma regression.
+
+    In a Poisson process all heights are independent of the anchor, so the whole list shows the level's
+    effect. Only the gaps above the middle are independent of the spread.
+    """
+    spreads = heights[:, MIDDLE_START:].mean(axis=1)
     gaps = heights[:, :MIDDLE_START].mean(axis=1) - heights[:, MIDDLE_START]
-    powers = np.zeros(2)
-    if spreads.mean() > 0 and gaps.mean() > 0 and np.isfinite(heights).all():
-        logs = np.log(np.maximum(spreads / spreads.mean(), 1 / MOST_STRETCH))
-        signs = np.column_stack([logs - logs.mean(), (anchors - anchors.mean()) / unit])
-        # One step of a gamma regression, with a ridge.
-        information = signs.T @ signs + _RIDGE * np.eye(2)
-        powers = np.linalg.solve(information, signs.T @ gaps / gaps.mean())
-    margin = np.ptp(anchors) + 3 * unit
-    numbers = (anchors.mean(), level_weight, unit, spreads.mean(), np.clip(powers[0], 0, 1))
-    return Scale(place, *map(float, (*numbers, powers[1], anchors.min() - margin, anchors.max() + margin)))
+    if not (spreads.mean() > 0 and gaps.mean() > 0):
+        return 0.0, 0.0
+    above = heights[:, :-1]
+    by_level = levels @ above.sum(axis=1) / (above.shape[1] * levels @ levels + _RIDGE)
+    logs = np.log(np.maximum(spreads / spreads.mean(), 1 / MOST_STRETCH)) - by_level * levels
+    logs -= logs.mean()
+    gaps /= np.exp(by_level * levels)
+    by_spread = np.clip(logs @ gaps / gaps.mean() / (logs @ logs + _RIDGE), 0, 1)
+    # The spread carries part of the level's effect with it.
+    return by_spread, by_level * (1 - by_spread)
 
 
 def _fixed(scores: FloatArray, is_mate: BoolArray) -> Scale:

@@ -19,7 +19,8 @@ from fusion_worker.plugin import (
     StrategyOptions,
     Training,
 )
-from fusion_worker_builtins.calibrated import fitting, kernels
+from fusion_worker_builtins.calibrated import fitting
+from fusion_worker_builtins.calibrated.evidence import add_up, weigh
 from fusion_worker_builtins.calibrated.hubs import HubTable
 from fusion_worker_builtins.calibrated.parameters import FOLDS, read_parameters
 from fusion_worker_builtins.calibrated.reading import Reader, curve_rows
@@ -163,12 +164,12 @@ class Calibrated(Strategy):
         biases, unheard, *others = facts.T.copy()
         lists = batch.list_starts, batch.entry_candidates
         rows, model = curve_rows(readings, FOLDS), self._rules
-        evidence, shares = kernels.weigh(
+        evidence, shares = weigh(
             *lists, batch.candidate_count, positions, rows, model.curves, model.dependence
         )
         if self._hubs:
             evidence -= self._hubs.hubness(batch)
-        sums = kernels.add_up(
+        sums = add_up(
             *lists,
             batch.candidate_starts,
             evidence,
