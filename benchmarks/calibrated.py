@@ -1,13 +1,8 @@
-"""How accurate `calibrated` is: python -m benchmarks.calibrated [--reuse-peer]
-
-ranx runs in an environment of its own: .cache/ranx, or the Python named by RANX_PYTHON, with
-benchmarks/requirements-ranx.txt installed.
-"""
+"""How accurate `calibrated` is: python -m benchmarks.calibrated [--reuse-peer]"""
 
 import argparse
 
 from benchmarks import calibrated_bssr1, calibrated_shifts, calibrated_simulated
-from benchmarks.calibrated_pairs import RANX_PYTHON
 from tests import bssr1
 
 
@@ -17,8 +12,6 @@ def main():
     reuse = parser.parse_args().reuse_peer
     if not bssr1.available():
         parser.error(f"BSSR1 is not in {bssr1.FOLDER}; set BSSR1_DIR")
-    if not RANX_PYTHON.exists():
-        parser.error(f"{RANX_PYTHON} is missing; install benchmarks/requirements-ranx.txt there")
     reports = (
         lambda: calibrated_bssr1.report_pairs(reuse),
         calibrated_bssr1.report_full_lists,

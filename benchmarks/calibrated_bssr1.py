@@ -4,90 +4,28 @@ import functools
 
 import numpy as np
 
+from benchmarks.calibrated_ceiling import print_ceiling
 from benchmarks.calibrated_pairs import (
+    GROUPS,
     MIXED_PAIRS,
     PAIRS,
-    SETTINGS,
-    SPLITS,
-    ask_ranx,
-    fnir,
-    folds,
+    all_cases,
+    by_pair,
+    calibrated,
+    fixed_scale_sum,
+    outcome,
     people,
-    rankings,
+    print_groups,
+    single,
 )
+from benchmarks.calibrated_ranx import ranx_outcomes
 from fusion_worker.plugin import Training, select, top
 from tests import bssr1
 from tests.building import batch_of
-from tests.calibrated.helpers import fitted
 
 RESAMPLES = 1000
-FINALISTS = 4
-GROUPS = {"face + finger": MIXED_PAIRS, "all six": list(range(len(PAIRS)))}
-
-
-@functools.cache
-def labelled(pair):
-    batch = batch_of([ranking for matcher in pair for ranking in rankings(matcher)])
-    return Training(batch, [bssr1.truth().get(probe) for probe in batch.probes])
-
-
-def calibrated(training, batch, **options):
-    return fitted(training, **options).score(batch)
-
-
-def excesses(batch):
-    """(matcher, candidate): each score less its list's last score, and 0 where unlisted."""
-    return batch.spread(
-        batch.entry_scores - batch.entry_scores[batch.list_starts[1:] - 1][batch.entry_lists], 0
-    )
-
-
-def fixed_scale_sum(training, batch):
-    """Each matcher's scale is the mean excess of its best stranger in training."""
-    strangers = excesses(training.batch)
-    strangers[:, training.mates[training.mates >= 0]] = 0
-    scales = np.maximum.reduceat(strangers, training.batch.candidate_starts[:-1], axis=1).mean(axis=1)
-    return (1 / scales) @ excesses(batch)
-
-
-def single(matcher):
-    return lambda training, batch: np.nan_to_num(batch.scores[matcher], nan=-1e9)
-
-
-def outcome(method, pair, train, test):
-    """Rows: the top candidate is the mate, its score, and the top score without the mate."""
-    tested = labelled(pair).select([*test, *(test + len(people()))])
-    scores = method(labelled(pair).select(train), tested.batch)
-    best = top(tested.batch, scores, 1)[:, 0]
-    return np.array([(best == tested.mates)[: len(test)], *np.split(scores[best], 2)])
-
-
-def errors(outcome):
-    return 1 - outcome[0].mean(), fnir(outcome[0] > 0, outcome[1], outcome[2])
-
-
-def by_pair(outcomes, cases, counts=None):
-    """(pair, 2): the mean rank-1 error and FNIR over folds, with each person taken `counts` times."""
-    rows = [
-        errors(one if counts is None else np.repeat(one, counts[test], axis=1))
-        for one, (_, _, test) in zip(outcomes, cases, strict=True)
-    ]
-    return 100 * np.reshape(rows, (len(PAIRS), -1, 2)).mean(axis=1)
-
-
-def all_cases(splits=SPLITS):
-    return [(pair, *fold) for pair in PAIRS for split in range(splits) for fold in folds(split)]
-
-
-def ranx_outcomes(cases, reuse):
-    """Every setting is tried on one fold of two pairs, and the best by either measure on all folds."""
-    heats = [ask_ranx([(PAIRS[pair], *folds(0)[0])], SETTINGS, reuse)[0] for pair in (0, 1)]
-    finalists = {("wsum", norm) for norm in ("min-max", "max", "sum", "zmuv", None)}
-    means = np.mean([[errors(one) for one in heat.values()] for heat in heats], axis=0)
-    for column in means.T:
-        finalists |= {SETTINGS[index] for index in np.lexsort((means.sum(axis=1), column))[:FINALISTS]}
-    answers = ask_ranx(cases, sorted(finalists, key=str), reuse)
-    return {setting: [answer[setting] for answer in answers] for setting in answers[0]}
+# No choice of the model's form was made on these splits, though they divide the same people.
+OTHER_SPLITS = range(100, 130)
 
 
 def report_pairs(reuse):
@@ -115,7 +53,12 @@ def report_pairs(reuse):
         )
         print(name, *(f"{rank1:.2f} / {misses:.2f}" for rank1, misses in means), sep=" | ")
     for setting, table in peers.items():
-        print("ranx", setting, "on all six: {:.2f} / {:.2f}".format(*table.mean(axis=0)))
+        print_groups(f"ranx {setting}", table)
+    others = all_cases(OTHER_SPLITS)
+    for name in ("default", "fixed"):
+        table = by_pair([outcome(methods[name], *case) for case in others], others)
+        print_groups(f"{name}, {len(OTHER_SPLITS)} other splits", table)
+    print_ceiling(cases)
     return [
         (f"{name}: {label}", value, limit)
         for name in ("default", "hubs")

@@ -1,31 +1,21 @@
-"""BSSR1 in pairs of matchers: the folds, the measures, and ranx's answers on them."""
+"""BSSR1 in pairs of matchers: the folds, the methods and the measures."""
 
 import functools
-import hashlib
 import itertools
-import json
-import os
-import subprocess
-import tempfile
-from pathlib import Path
 
 import numpy as np
 
+from fusion_worker.plugin import Training, top
 from tests import bssr1
+from tests.building import batch_of
+from tests.calibrated.helpers import fitted
 
 DEPTH = 20
 FPIR = 0.01
-SPLITS = 3
+SPLITS = range(3)
 PAIRS = list(itertools.combinations(bssr1.MATCHERS, 2))
 MIXED_PAIRS = [index for index, (one, other) in enumerate(PAIRS) if one[:4] != other[:4]]
-ROOT = Path(__file__).resolve().parents[1]
-RANX_PYTHON = Path(os.environ.get("RANX_PYTHON", ROOT / ".cache/ranx/bin/python"))
-
-NORMS = ["min-max", "max", "sum", "zmuv", "rank", "borda", None]
-SCORE_METHODS = ["wsum", "wmnz", "mixed", "gmnz", "sum", "mnz", "max", "min", "med", "anz"]
-RANK_METHODS = ["rrf", "isr", "log_isr", "logn_isr", "rbc", "bordafuse", "w_bordafuse", "condorcet"]
-RANK_METHODS += ["w_condorcet", "bayesfuse", "mapfuse", "posfuse", "probfuse", "segfuse", "slidefuse"]
-SETTINGS = [*itertools.product(SCORE_METHODS, NORMS), *itertools.product(RANK_METHODS, [None])]
+GROUPS = {"face + finger": MIXED_PAIRS, "all six": list(range(len(PAIRS)))}
 
 
 def people():
@@ -53,42 +43,65 @@ def fnir(right, mated, unmated):
     return 1 - np.mean(right & (mated > threshold))
 
 
-def ask_ranx(cases, settings, reuse):
-    """For each (pair, training people, test people): setting -> (right, mated score, unmated score)."""
-    ids, truth = people(), bssr1.truth()
-    job = {
-        "truth": truth,
-        "settings": settings,
-        "lists": {
-            name: {
-                r.probe: dict(zip(r.candidates or (), r.scores or (), strict=True)) for r in rankings(name)
-            }
-            for name in bssr1.MATCHERS
-        },
-        "folds": [
-            {
-                "matchers": pair,
-                "train": [ids[person] for person in train],
-                "test": [ids[person] + form for form in ("", "u") for person in test],
-            }
-            for pair, train, test in cases
-        ],
-    }
-    text, script = json.dumps(job), Path(__file__).with_name("calibrated_peer.py")
-    digest = hashlib.sha256(text.encode()).hexdigest()[:16]
-    answers_path = ROOT / ".cache" / f"ranx-answers-{digest}.json"
-    if not (reuse and answers_path.exists()):
-        answers_path.parent.mkdir(exist_ok=True)
-        with tempfile.TemporaryDirectory() as folder:
-            (job_path := Path(folder, "job.json")).write_text(text)
-            # -P keeps this folder's modules from shadowing ranx's imports.
-            subprocess.run([RANX_PYTHON, "-P", script, job_path, answers_path], check=True)
+@functools.cache
+def labelled(pair):
+    batch = batch_of([ranking for matcher in pair for ranking in rankings(matcher)])
+    return Training(batch, [bssr1.truth().get(probe) for probe in batch.probes])
 
-    def outcome(answers, test):
-        right = [answer[0] == truth[ids[person]] for answer, person in zip(answers, test, strict=False)]
-        return np.array([right, *np.split(np.array([answer[1] for answer in answers]), 2)])
 
-    return [
-        {setting: outcome(answers, test) for setting, answers in by_setting.items()}
-        for by_setting, (_, _, test) in zip(json.loads(answers_path.read_text()), cases, strict=True)
+def calibrated(training, batch, **options):
+    return fitted(training, **options).score(batch)
+
+
+def excesses(batch):
+    """(matcher, candidate): each score less its list's last score, and 0 where unlisted."""
+    return batch.spread(
+        batch.entry_scores - batch.entry_scores[batch.list_starts[1:] - 1][batch.entry_lists], 0
+    )
+
+
+def stranger_scales(training):
+    """The mean excess of each matcher's best stranger."""
+    strangers = excesses(training.batch)
+    strangers[:, training.mates[training.mates >= 0]] = 0
+    return np.maximum.reduceat(strangers, training.batch.candidate_starts[:-1], axis=1).mean(axis=1)
+
+
+def fixed_scale_sum(training, batch):
+    return (1 / stranger_scales(training)) @ excesses(batch)
+
+
+def single(matcher):
+    return lambda training, batch: np.nan_to_num(batch.scores[matcher], nan=-1e9)
+
+
+def outcome(method, pair, train, test):
+    """Rows: the top candidate is the mate, its score, and the top score without the mate."""
+    tested = labelled(pair).select([*test, *(test + len(people()))])
+    scores = method(labelled(pair).select(train), tested.batch)
+    best = top(tested.batch, scores, 1)[:, 0]
+    return np.array([(best == tested.mates)[: len(test)], *np.split(scores[best], 2)])
+
+
+def errors(outcome):
+    return 1 - outcome[0].mean(), fnir(outcome[0] > 0, outcome[1], outcome[2])
+
+
+def by_pair(outcomes, cases, counts=None):
+    """(pair, 2): the mean rank-1 error and FNIR over folds, with each person taken `counts` times."""
+    rows = [
+        errors(one if counts is None else np.repeat(one, counts[test], axis=1))
+        for one, (_, _, test) in zip(outcomes, cases, strict=True)
     ]
+    return 100 * np.reshape(rows, (len(PAIRS), -1, 2)).mean(axis=1)
+
+
+def all_cases(splits=SPLITS):
+    return [(pair, *fold) for pair in PAIRS for split in splits for fold in folds(split)]
+
+
+def print_groups(name, table):
+    means = {group: table[rows].mean(axis=0) for group, rows in GROUPS.items()}
+    print(
+        name, *(f"{group} {rank1:.2f} / {misses:.2f}" for group, (rank1, misses) in means.items()), sep=" | "
+    )

@@ -15,7 +15,8 @@ from benchmarks.calibrated_simulated import (
     trial,
 )
 from fusion_worker.plugin import SKIPPED, silence
-from tests.calibrated.helpers import FACE, FINGER, OTHER_FACE, SOUND, decisions, fitted, simulated
+from fusion_worker.simulation.simulator import Simulator
+from tests.calibrated.helpers import FACE, FINGER, OTHER_FACE, SOUND, decisions, fitted, labelled, simulated
 
 FACES = family(FACE, OTHER_FACE)
 SHIFTS = {
@@ -26,6 +27,7 @@ SHIFTS = {
     "top-100 lists": replace(FACES, depth=100),
     "top-10 lists": replace(FACES, depth=10),
     "one stops sending scores": family(replace(FACE, sends_scores=False), OTHER_FACE),
+    "one's scores x 1.03": family(replace(FACE, scale=FACE.scale * 1.03), OTHER_FACE),
     "one's scores x 1.1": family(replace(FACE, scale=FACE.scale * 1.1), OTHER_FACE),
     "one's scores x 100": family(replace(FACE, scale=FACE.scale * 100), OTHER_FACE),
 }
@@ -65,15 +67,19 @@ def report_many(test_probes=20_000, subsets=20):
     ]
 
 
-def report_confidence(fits=100, people=320):
+def report_confidence(fits=500, people=320):
     """Weak matchers, so that the threshold alone sets the FPIR, and barely enough people for it."""
     scenario = family(*(replace(matcher, separation=5) for matcher in (FACE, OTHER_FACE, FINGER)))
-    pool = simulated(replace(scenario, enrolled_share=1), fits * people, seed=6)
+    simulator = Simulator(replace(scenario, enrolled_share=1), seed=6)
     batch = simulated(replace(scenario, enrolled_share=0), 20_000, seed=7).batch
-    over = 0
-    for rows in np.arange(fits * people).reshape(fits, people):
-        strategy = fitted(pool.select(rows), target_fpir=FPIR)
-        over += np.isin(decisions(strategy, batch), ["match", "review"]).mean() > FPIR
+    over = []
+    for _ in range(fits):
+        strategy = fitted(labelled(simulator.travellers(people), scenario.names), target_fpir=FPIR)
+        over.append(np.isin(decisions(strategy, batch), ["match", "review"]).mean() > FPIR)
+    print(
+        f"Fits on {people} people that are over the target, in each 100:",
+        np.reshape(over, (-1, 100)).sum(axis=1),
+    )
     label = f"share of {fits} fits on {people} people whose match or review rate is over the target"
     # One fit in twenty may be over, and the count of them has a sampling error of its own.
-    return [(label, over / fits, binom.ppf(0.99, fits, 0.05) / fits)]
+    return [(label, np.mean(over), binom.ppf(0.99, fits, 0.05) / fits)]

@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.stats import binom
 
-from benchmarks.calibrated_bssr1 import fixed_scale_sum
-from benchmarks.calibrated_pairs import FPIR, fnir
+from benchmarks.calibrated_pairs import FPIR, fixed_scale_sum, fnir
 from fusion_worker.plugin import SKIPPED, silence
 from fusion_worker.simulation.simulator import Mix, Scenario
 from tests.calibrated.helpers import (
