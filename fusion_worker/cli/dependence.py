@@ -7,21 +7,16 @@ from typing import Annotated
 
 import typer
 
-from fusion_worker.cli import file_options
-from fusion_worker.cli.options import Config
+from fusion_worker.cli.inputs import Inputs
+from fusion_worker.cli.options import AsJson, Config, ReportFile
 from fusion_worker.cli.standard_output import write
 from fusion_worker.errors import SettingsError
 
 logger = logging.getLogger(__name__)
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(dependence)
-    app.command()(accept_baseline)
-
-
 def dependence(
-    files: file_options.Files,
+    *,
     window: Annotated[
         int | None,
         typer.Option(
@@ -37,15 +32,9 @@ def dependence(
             metavar="FILE", help="Look for drift from this baseline or model, not from the first probes."
         ),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")] = False,
-    report: Annotated[
-        Path | None, typer.Option(metavar="FILE.html", help="Write a report with plots.")
-    ] = None,
-    config: Config = None,
-    matchers: file_options.MatcherNames = None,
-    distance: file_options.Distances = None,
-    gallery_size: file_options.GallerySize = None,
-    depth: file_options.Depth = None,
+    as_json: AsJson = False,
+    report: ReportFile = None,
+    inputs: Inputs,
 ) -> None:
     """Measure how the matchers depend on one another, and look for drift."""
     import msgspec
@@ -57,21 +46,14 @@ def dependence(
 
     if baseline and save_baseline:
         raise SettingsError("give --baseline or --save-baseline, not both")
-    for output in (save_baseline, report):
-        if output and output.resolve() in {file.resolve() for file in [*files, baseline, config] if file}:
-            raise SettingsError(f"{output} is an input, and would be overwritten")
-    settings = file_options.settings_from(config)
+    settings = inputs.settings.monitor if inputs.settings else None
     if settings and not save_baseline:
-        baseline = baseline or settings.monitor.baseline
-    reference = Baseline.load(baseline) if baseline else None
-    archive = file_options.open_archive(files, settings, matchers, distance, gallery_size, depth, once=True)
-    survey = Survey(
-        archive.matchers,
-        depth=archive.depth,
-        window=window,
-        baseline=reference,
-        settings=settings.monitor if settings else None,
-    )
+        baseline = baseline or settings.baseline
+    for output in (save_baseline, report):
+        inputs.require_place_for(output, baseline)
+    given = Baseline.load(baseline) if baseline else None
+    archive = inputs.open(once=True)
+    survey = Survey(archive.matchers, depth=archive.depth, window=window, baseline=given, settings=settings)
     with progress() as show:
         for group in tracked(archive.groups(), show, "Comparing", archive.probe_count):
             survey.add(group)
