@@ -1,35 +1,17 @@
 """The drift monitor's false alarms and delays, beside River's: python -m benchmarks.drift"""
 
 import argparse
-import json
-import math
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 from scipy import stats
 
 from benchmarks import tables
-from benchmarks.drift_matching import BASELINE_PROBES, MATCHED_RATE, PATIENCE_PROBES, calibrate, median_delay
-from benchmarks.drift_oracle import oracle_delay
-from benchmarks.drift_streams import Bssr1, Simulated, joined_pools
-from fusion_worker.monitor.detector import Alarm, Detector
-from fusion_worker.monitor.observations import Observations
-from fusion_worker.monitor.settings import MonitorSettings
-from fusion_worker.simulation.simulator import Mix
-from fusion_worker.statistics.pairs import pairs_of
+from benchmarks.drift_delays import OUR_COLUMNS, RIVER_COLUMNS, SETTINGS, alarms_in, delays
+from benchmarks.drift_matching import BASELINE_PROBES, MATCHED_RATE
+from benchmarks.drift_streams import Bssr1, Simulated
+from fusion_worker.monitor.detector import Detector
 from tests import bssr1
-
-ROOT = Path(__file__).resolve().parents[1]
-RIVER_DEFAULTS = ("ADWIN", "Page-Hinkley", "KSWIN")
-SETTINGS = MonitorSettings(warm_up_probes=BASELINE_PROBES)
-TIMED_RUNS = 101
-
-
-def alarms_in(findings):
-    return [finding for finding in findings if isinstance(finding, Alarm)]
 
 
 def false_alarms(source, pool, baselines=100, probes=200_000):
@@ -47,106 +29,27 @@ def false_alarms(source, pool, baselines=100, probes=200_000):
 def harmless_changes(source, pool, baselines=20, probes=1_000_000):
     small, large = source.doubling()
     grown = source.pool(gallery_share=0.6 if isinstance(source, Bssr1) else 1.2)
+    # The baseline's pool and enrolled share, then those of the probes that follow.
     changes = {
-        "enrolled share from 90% to 50%": (pool, [pool], 0.5),
-        f"{source.names[0]} down, then back": (pool, [source.pool(silent=source.names[0]), pool], 0.9),
-        "gallery a fifth larger": (small, [grown], 0.9),
-        "gallery doubled": (small, [large], 0.9),
+        "enrolled share from 90% to 50%": (pool, 0.9, [pool], 0.5),
+        "enrolled share from 50% to 90%": (pool, 0.5, [pool], 0.9),
+        f"{source.names[0]} down, then back": (pool, 0.9, [source.pool(silent=source.names[0]), pool], 0.9),
+        "gallery a fifth larger": (small, 0.9, [grown], 0.9),
+        "gallery doubled": (small, 0.9, [large], 0.9),
     }
-    for change, (before, phases, enrolled_share) in changes.items():
+    if isinstance(source, Simulated):
+        weak = Simulated(len(pool.levels), [replace(one, separation=4.5) for one in source.matchers]).pool()
+        changes["weak matchers, from 90% to 50%"] = (weak, 0.9, [weak], 0.5)
+        changes["weak matchers, from 50% to 90%"] = (weak, 0.5, [weak], 0.9)
+    for change, (before, share_before, phases, share) in changes.items():
         random, alarms, stale = np.random.default_rng(2), 0, 0
         for _ in range(baselines):
             detector = Detector(source.names, SETTINGS)
-            detector.update(before.draw(random, BASELINE_PROBES + 100))
+            detector.update(before.draw(random, BASELINE_PROBES + 100, share_before))
             for phase in phases:
-                alarms += len(
-                    alarms_in(detector.update(phase.draw(random, probes // len(phases), enrolled_share)))
-                )
+                alarms += len(alarms_in(detector.update(phase.draw(random, probes // len(phases), share))))
             stale += detector.statuses.count("stale")
         yield [source.title, change, f"{baselines} × {probes:,}", alarms, f"{stale / baselines:g} of 6"]
-
-
-def our_alarms(pool, names, watched, columns):
-    """The product's detector on the matchers in `columns`, as `drift_matching` wants it."""
-    chosen = [names[column] for column in columns]
-    pairs = [pairs_of(names).index(pair) for pair in pairs_of(chosen)]
-    levels, sizes = pool.levels[:, pairs], pool.sizes[:, columns]
-
-    def alarms(rate, rows):
-        detector = Detector(chosen, SETTINGS.model_copy(update={"false_alarm_rate": rate}))
-        found = alarms_in(detector.update(Observations(levels[rows], sizes[rows])))
-        return [alarm.probe_index for alarm in found if alarm.matchers == watched]
-
-    return alarms
-
-
-def river_results(python, values, stream_sets):
-    arrays = {}
-    for index, streams in enumerate(stream_sets):
-        arrays[f"values{index}"] = values[np.concatenate(streams)]
-        arrays[f"lengths{index}"] = [len(stream) for stream in streams]
-    with tempfile.TemporaryDirectory() as folder:
-        np.savez(path := Path(folder, "streams.npz"), **arrays)
-        return json.loads(subprocess.check_output([python, "-m", "benchmarks.drift_river", path], cwd=ROOT))
-
-
-def delay_ratio(ours, theirs):
-    if math.isfinite(ours) and math.isinf(theirs):
-        return f"<{math.ceil(100 * ours / PATIENCE_PROBES) / 100:g}"
-    return round(ours / theirs, 2)
-
-
-def cell(value):
-    return value if isinstance(value, str) else f"{value:g}" if math.isfinite(value) else "-"
-
-
-def delays(source, pool, watched, river_python):
-    """Every detector sees the same probes in the same order."""
-    drifts = {f"{share:.0%} mixed": source.pool(mix=Mix(*watched, share)) for share in (0.05, 0.1, 0.2)}
-    if watched[0][:4] == watched[1][:4]:  # matchers of two modalities have no dependence to lose
-        drifts["lost"] = source.pool(unrelated=watched[1])
-    random, offset, drifting = np.random.default_rng(3), len(pool.levels), []
-    quiet = [pool.rows(random, BASELINE_PROBES + 50_000) for _ in range(20)]
-    for drifted in drifts.values():
-        leads = [pool.rows(random, BASELINE_PROBES + random.integers(500, 1500)) for _ in range(TIMED_RUNS)]
-        drifting.append([np.append(lead, offset + drifted.rows(random, PATIENCE_PROBES)) for lead in leads])
-        offset += len(drifted.levels)
-    whole = joined_pools([pool, *drifts.values()])
-
-    shipped = our_alarms(whole, source.names, watched, range(len(source.names)))
-    matched = our_alarms(whole, source.names, watched, [source.names.index(name) for name in watched])
-    setting, rate = calibrate(matched, np.geomspace(0.1, 1e-7, 63).tolist(), quiet)
-    pair = pairs_of(source.names).index(watched)
-    spearman = whole.spearman[:, pair]
-    river = river_results(river_python, spearman, [quiet, *drifting]) if river_python else {}
-    rates = ", ".join(f"{name} {result['rate'] * 1e6:.0f}" for name, result in river.items())
-    print(
-        f"{source.title} {' into '.join(watched)}: false alarms a million: ours {rate * 1e6:.0f}, {rates}",
-        file=sys.stderr,
-    )
-    for index, (drift, streams) in enumerate(zip(drifts, drifting, strict=True)):
-        ours = median_delay(matched, setting, streams)
-        row = [median_delay(shipped, SETTINGS.false_alarm_rate, streams), ours]
-        row.append(oracle_delay(whole, pair, quiet, streams))
-        if river:
-            plain = [river[name]["delays"][index] for name in RIVER_DEFAULTS]
-            best = min(result["delays"][index] for result in river.values())
-            row += [*plain, delay_ratio(ours, min(plain)), best, delay_ratio(ours, best)]
-        yield [
-            f"{source.title} {' into '.join(watched)}",
-            drift,
-            *(cell(value) for value in row),
-        ]
-
-
-def river_environment():
-    folder = ROOT / ".cache" / "river"
-    python = folder / "bin" / "python"
-    if not python.exists():
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        requirements = ROOT / "benchmarks" / "requirements-river.txt"
-        subprocess.run([python, "-m", "pip", "install", "-q", "-r", requirements], check=True)
-    return python
 
 
 def show(title, header, rows):
@@ -177,15 +80,10 @@ def main():
         header = ["Stream", "Change", "Probes", "Alarms", "Pairs called stale"]
         show("Changes that are not drift", header, (row for pool in pools for row in harmless_changes(*pool)))
     if "delays" in parts:
-        python = None if arguments.without_river else river_environment()
-        header = ["Stream", "Drift", "Defaults", "Matched", "Oracle"]
-        header += [*RIVER_DEFAULTS, "Ratio", "Best tuned", "Ratio"] if python else []
-        rows = (
-            row
-            for source, pool in pools
-            for first, second in ((0, 1), (2, 3), (0, 3))
-            for row in delays(source, pool, (source.names[first], source.names[second]), python)
-        )
+        with_river = not arguments.without_river
+        header = OUR_COLUMNS + RIVER_COLUMNS * with_river
+        pairs = ((0, 1), (2, 3), (0, 3))
+        rows = (row for pool in pools for columns in pairs for row in delays(*pool, columns, with_river))
         show(f"Median delay in probes; matched at {MATCHED_RATE:g} false alarms a probe", header, rows)
 
 

@@ -20,6 +20,7 @@ from tests import bssr1
 from tests.building import batch_of
 
 DEPTH = 50
+ENROLLED_SHARE = 0.9
 
 
 class Pool(NamedTuple):
@@ -27,8 +28,9 @@ class Pool(NamedTuple):
     sizes: np.ndarray
     spearman: np.ndarray
     enrolled: np.ndarray
+    candidates: np.ndarray  # (probe, matcher, place); -1 past a list's end
 
-    def rows(self, random, count, enrolled_share=0.9):
+    def rows(self, random, count, enrolled_share=ENROLLED_SHARE):
         mated, unmated = np.flatnonzero(self.enrolled), np.flatnonzero(~self.enrolled)
         picks = random.choice(mated, count), random.choice(unmated, count)
         return np.where(random.random(count) < enrolled_share, *picks)
@@ -36,7 +38,7 @@ class Pool(NamedTuple):
     def observations(self, rows):
         return Observations(self.levels.take(rows, axis=0), self.sizes.take(rows, axis=0))
 
-    def draw(self, random, count, enrolled_share=0.9):
+    def draw(self, random, count, enrolled_share=ENROLLED_SHARE):
         return self.observations(self.rows(random, count, enrolled_share))
 
 
@@ -49,7 +51,10 @@ def _pool(rankings, names, enrolled, silent):
     if silent:
         batch = reshape.silence(batch, [name == silent for name in names], TIMED_OUT)
     measures = measure(batch)
-    return Pool(*observations_of(batch, measures), measures[:, :, SPEARMAN], np.array(enrolled))
+    candidates = np.full((len(batch), len(names), max(batch.lengths.max(), DEPTH)), -1, np.int32)
+    candidates[batch.entry_probes, batch.entry_matchers, batch.entry_positions - 1] = batch.entry_candidates
+    spearman, heads = measures[:, :, SPEARMAN], candidates[:, :, :DEPTH]  # a tie can make a list longer
+    return Pool(*observations_of(batch, measures), spearman, np.array(enrolled), heads)
 
 
 class Bssr1:
@@ -98,13 +103,11 @@ class Simulated:
     title, names = "Simulator", tuple(Scenario().names)
 
     def __init__(self, probes, matchers=BORDER_MATCHERS):
-        self._probes, self._matchers = probes, matchers
+        self._probes, self.matchers = probes, matchers
         self._seed = 0
 
     def pool(self, mix: Mix | None = None, unrelated=None, silent=None, gallery_share=1.0):
-        matchers = tuple(
-            replace(m, shared_variance=0.0) if m.name == unrelated else m for m in self._matchers
-        )
+        matchers = tuple(replace(m, shared_variance=0.0) if m.name == unrelated else m for m in self.matchers)
         self._seed += 1
         simulator = Simulator(Scenario(matchers, round(10**6 * gallery_share), DEPTH, mix=mix), self._seed)
         pools = []

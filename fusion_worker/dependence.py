@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fusion_worker.monitor.baseline import Baseline, baseline_from
-    from fusion_worker.monitor.detector import Alarm
+    from fusion_worker.monitor.findings import Alarm
     from fusion_worker.monitor.settings import MonitorSettings
     from fusion_worker.monitor.survey import Dependence, compare_rankings, measure_dependence
     from fusion_worker.statistics.copula import BB1, empirical_copula, tail_monotonicity
@@ -50,7 +50,7 @@ __all__ = [
 
 _HOMES = {
     "monitor.baseline": ("Baseline", "baseline_from"),
-    "monitor.detector": ("Alarm",),
+    "monitor.findings": ("Alarm",),
     "monitor.settings": ("MonitorSettings",),
     "monitor.survey": ("Dependence", "compare_rankings", "measure_dependence"),
     "statistics.copula": ("BB1", "empirical_copula", "tail_monotonicity"),

@@ -13,14 +13,15 @@ from fusion_worker.errors import InputError
 from fusion_worker.monitor.observations import LEVELS, observations_of
 from fusion_worker.versioned import DECODE_ERRORS, read_stored
 
-BASELINE_FORMAT_VERSION = 1
+BASELINE_FORMAT_VERSION = 2
 
 _Level = Annotated[int, msgspec.Meta(ge=0, lt=LEVELS)]
 _Count = Annotated[int, msgspec.Meta(ge=1, lt=2**32)]
 _Log = Annotated[float, msgspec.Meta(ge=0, le=64)]
 
 
-class PairBaseline(msgspec.Struct, frozen=True):
+# Defaults are left out, so that a baseline of an older format keeps the digest that the fleet knows it by.
+class PairBaseline(msgspec.Struct, frozen=True, omit_defaults=True):
     matchers: tuple[str, str]
     # How many probes had each level of overlap.
     plain: dict[_Level, _Count]
@@ -28,10 +29,14 @@ class PairBaseline(msgspec.Struct, frozen=True):
     # Of the first matcher's gallery size and list length, then the second's.
     log_size_means: tuple[_Log, _Log, _Log, _Log]
     log_size_deviations: tuple[_Log, _Log, _Log, _Log]
+    # How many probes had a list's first in both lists. Version 1 does not say.
+    shared_firsts: Annotated[int, msgspec.Meta(ge=0)] | None = None
 
     def __post_init__(self) -> None:
         if self.probes != sum(self.weighted.values()):
             raise ValueError("the two overlaps must count the same probes")
+        if (self.shared_firsts or 0) > self.probes:
+            raise ValueError("there are more shared firsts than probes")
         if self.matchers[0] >= self.matchers[1]:
             raise ValueError("a pair's matchers must be in sorted order")
 

@@ -1,52 +1,21 @@
 """The drift detector of the worker, of `dependence` and of the benchmark. It has no I/O and no clock."""
 
+import math
 import zlib
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal, TypeAlias
 
 import msgspec
 import numpy as np
 
 from fusion_worker.compiled import FloatArray
 from fusion_worker.errors import InputError
-from fusion_worker.monitor import cusum
+from fusion_worker.monitor import layout, sequential
 from fusion_worker.monitor.baseline import Baseline, PairBaseline
+from fusion_worker.monitor.findings import Alarm, BaselineStatus, Staleness
 from fusion_worker.monitor.observations import Observations
 from fusion_worker.monitor.planning import make_plan
 from fusion_worker.monitor.settings import MIN_BASELINE_PROBES, MonitorSettings
 from fusion_worker.statistics.pairs import pairs_of
-
-Direction: TypeAlias = Literal["up", "down"]
-BaselineStatus: TypeAlias = Literal["warming_up", "active", "stale"]
-
-
-class Alarm(msgspec.Struct):
-    matchers: tuple[str, str]
-    # From 0, among the probes that the detector has seen.
-    probe_index: int
-    direction: Direction
-    # The baseline's `matcher_version` and the one at the alarm, for those of the two where they differ.
-    version_changes: dict[str, tuple[str, str]] = {}
-    closed_at_index: int | None = None
-
-    def __str__(self) -> str:
-        first, second = self.matchers
-        changes = (
-            f"; {name} went from version {a!r} to {b!r}" for name, (a, b) in self.version_changes.items()
-        )
-        return f"dependence between {first} and {second} went {self.direction}{''.join(changes)}"
-
-
-class Staleness(msgspec.Struct):
-    """A pair's baseline stopped applying."""
-
-    matchers: tuple[str, str]
-    probe_index: int
-    reason: str
-
-    def __str__(self) -> str:
-        return f"the baseline of {' and '.join(self.matchers)} no longer applies: {self.reason}"
 
 
 class Snapshot(msgspec.Struct):
@@ -56,13 +25,6 @@ class Snapshot(msgspec.Struct):
     alarms: list[Alarm]
     versions: dict[str, str]
     baseline_versions: dict[str, str]
-
-
-def shared_matcher(alarms: Iterable[Alarm]) -> str | None:
-    """The one matcher that is in more of the alarmed pairs than any other."""
-    pairs = {alarm.matchers for alarm in alarms}
-    leaders = Counter(name for pair in pairs for name in pair).most_common(2)
-    return leaders[0][0] if leaders and leaders[0][1] > leaders[1][1] else None
 
 
 class Detector:
@@ -76,7 +38,7 @@ class Detector:
         self.probes_seen = 0
         self.versions: dict[str, str] = {}
         self._settings = settings or MonitorSettings()
-        self._plans = np.zeros(len(self.pairs), cusum.PLAN)
+        self._plans = np.zeros(len(self.pairs), layout.PLAN)
         self._plans["matchers"] = np.transpose(np.triu_indices(len(self.names), 1))
         self.accept(baseline)
 
@@ -87,7 +49,7 @@ class Detector:
 
     def accept(self, baseline: Baseline | None) -> None:
         """Close all alarms and start from this baseline. Pairs that it lacks warm up."""
-        self._states = np.zeros(len(self.pairs), cusum.STATE)
+        self._states = np.zeros(len(self.pairs), layout.STATE)
         self._open: dict[tuple[str, str], Alarm] = {}
         self.baseline_versions = dict(baseline.matcher_versions) if baseline else {}
         given = {pair.matchers: pair for pair in baseline.pairs} if baseline else {}
@@ -97,6 +59,7 @@ class Detector:
                 for counts, histogram in zip(state["counts"], (stored.plain, stored.weighted), strict=True):
                     counts[list(histogram)] = list(histogram.values())
                 state["baseline_probes"] = stored.probes
+                state["shared_firsts"] = math.nan if stored.shared_firsts is None else stored.shared_firsts
                 state["size_means"] = stored.log_size_means
                 state["size_squares"] = np.square(stored.log_size_deviations) * stored.probes
                 self._freeze(index)
@@ -112,12 +75,14 @@ class Detector:
         """Take in probes. Return the alarms that they opened and the baselines that they made stale."""
         levels = np.array(observations.levels)  # always writable, or the kernel would compile twice
         log_sizes = np.log(np.maximum(observations.sizes, 1), dtype=np.float64)
-        if levels.shape[1:] != (len(self.pairs), 2) or log_sizes.shape != (len(levels), len(self.names), 2):
+        if levels.shape[1:] != (len(self.pairs), 3) or log_sizes.shape != (len(levels), len(self.names), 2):
             raise InputError("the observations are not of this detector's matchers")
         findings: list[Alarm | Staleness] = []
         events = self._plans["events"]
         while len(levels):
-            taken = cusum.advance(self._states, self._plans, levels, log_sizes, self._settings.warm_up_probes)
+            taken = sequential.advance(
+                self._states, self._plans, levels, log_sizes, self._settings.warm_up_probes
+            )
             levels, log_sizes = levels[taken:], log_sizes[taken:]
             self.probes_seen += taken
             for index in events.nonzero()[0].tolist():
@@ -127,15 +92,15 @@ class Detector:
 
     def _handle(self, index: int, events: int) -> Iterable[Alarm | Staleness]:
         pair, state, now = self.pairs[index], self._states[index], self.probes_seen - 1
-        if events & cusum.WARMED:
+        if events & sequential.WARMED:
             self._freeze(index)
-        if events & (cusum.OPENED | cusum.CLOSED) and pair in self._open:
+        if events & (sequential.OPENED | sequential.CLOSED) and pair in self._open:
             self._open.pop(pair).closed_at_index = now
-        if events & cusum.OPENED:
+        if events & sequential.OPENED:
             changes = {name: change for name, change in self.version_changes.items() if name in pair}
             self._open[pair] = Alarm(pair, now, "up" if state["alarm"] > 0 else "down", changes)
             yield self._open[pair]
-        if events & cusum.STALE_CHANGED and state["stale"]:
+        if events & sequential.STALE_CHANGED and state["stale"]:
             sizes = [f"{name}'s {size}" for name in pair for size in ("gallery size", "list length")]
             changed = [size for bit, size in enumerate(sizes) if state["stale"] >> bit & 1]
             yield Staleness(pair, now, f"{' and '.join(changed)} changed")
@@ -165,8 +130,7 @@ class Detector:
 
     @property
     def evidence(self) -> FloatArray:
-        """(pair, 2), up then down: the leading CUSUM as a share of its threshold."""
-        return cusum.evidence(self._states, self._plans)
+        return sequential.evidence(self._states, self._plans)
 
     @property
     def shifts(self) -> FloatArray:
@@ -186,19 +150,20 @@ class Detector:
                 )
                 deviations = np.sqrt(state["size_squares"] / state["baseline_probes"])
                 sizes = tuple(state["size_means"].tolist()), tuple(deviations.tolist())
-                pairs.append(PairBaseline(pair, plain, weighted, *sizes))
+                firsts = None if math.isnan(state["shared_firsts"]) else int(state["shared_firsts"])
+                pairs.append(PairBaseline(pair, plain, weighted, *sizes, firsts))
         return Baseline(pairs=pairs, matcher_versions=dict(self.baseline_versions)) if pairs else None
 
     def snapshot(self) -> Snapshot:
-        states = zlib.compress(self._states.tobytes(), 1)
+        states = layout.packed(self._states)
         return Snapshot(
             list(self.names), self.probes_seen, states, self.alarms, self.versions, self.baseline_versions
         )
 
-    def restore(self, snapshot: Snapshot) -> None:
+    def restore(self, snapshot: Snapshot, format_version: int = layout.STATE_FORMAT_VERSION) -> None:
         """Pairs are matched by name, so adding or removing a matcher leaves the others as they were."""
         try:
-            states = np.frombuffer(zlib.decompress(snapshot.pair_states), cusum.STATE)
+            states = layout.unpacked(snapshot.pair_states, format_version)
             stored = dict(zip(pairs_of(snapshot.matchers), states, strict=True))
         except (zlib.error, ValueError) as error:
             raise InputError(f"the monitor's state is damaged: {error}") from None

@@ -14,16 +14,15 @@ from prometheus_client.core import CounterMetricFamily, Metric
 from fusion_worker.errors import InputError
 from fusion_worker.matchers import Matchers
 from fusion_worker.monitor.baseline import Baseline
-from fusion_worker.monitor.detector import Alarm, Detector, Snapshot, shared_matcher
+from fusion_worker.monitor.detector import Detector, Snapshot
+from fusion_worker.monitor.findings import Alarm, shared_matcher
 from fusion_worker.monitor.fleet_metrics import fleet_metrics
-from fusion_worker.monitor.records import Summary, accept_baseline_command, read_record
+from fusion_worker.monitor.layout import STATE_FORMAT_VERSION
+from fusion_worker.monitor.records import Summary, read_record
 from fusion_worker.monitor.settings import MonitorSettings
 from fusion_worker.statistics.pairs import pair_count, ratio
 from fusion_worker.versioned import read_stored
 
-__all__ = ["Fleet", "accept_baseline_command"]
-
-STATE_FORMAT_VERSION = 1
 _CORRELATION_MEMORY_PROBES = 1000
 
 _log = logging.getLogger(__name__)
@@ -58,7 +57,7 @@ class Fleet:
         offered_digest, correlations = "", np.zeros_like(self._correlations)
         if state is not None:
             stored = read_stored(msgspec.msgpack.decode, state, _State, STATE_FORMAT_VERSION, "monitor state")
-            detector.restore(stored.detector)
+            detector.restore(stored.detector, stored.format_version)
             offered_digest = stored.offered_digest
             if (tuple(stored.detector.matchers), len(stored.correlations)) == (
                 self._names,
@@ -98,7 +97,7 @@ class Fleet:
                 try:
                     record = read_record(value)
                     if record.summary:
-                        self._take(detector, record.summary)
+                        self._take(detector, record.summary, record.format_version)
                     elif record.accept:
                         given = record.accept.baseline
                         detector.accept(None if given is None else self._checked(given))
@@ -139,8 +138,8 @@ class Fleet:
         baseline.require_pair_of(self._names)
         return baseline
 
-    def _take(self, detector: Detector, summary: Summary) -> None:
-        observations, correlations = summary.arrays(self._names)
+    def _take(self, detector: Detector, summary: Summary, format_version: int) -> None:
+        observations, correlations = summary.arrays(self._names, format_version)
         self._correlations *= np.exp(np.abs(correlations[1], dtype=np.float64) / -_CORRELATION_MEMORY_PROBES)
         self._correlations += correlations
         detector.note_versions(summary.versions)

@@ -7,7 +7,8 @@ import numpy as np
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from fusion_worker.compiled import FloatArray
-from fusion_worker.monitor.detector import BaselineStatus, Detector, Direction, shared_matcher
+from fusion_worker.monitor.detector import Detector
+from fusion_worker.monitor.findings import BaselineStatus, Direction, shared_matcher
 from fusion_worker.monitor.worker_metrics import PAIR_LABELS
 from fusion_worker.statistics.pairs import as_matrix
 from fusion_worker.statistics.weights import minimum_variance_weights

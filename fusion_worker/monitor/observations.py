@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fusion_worker.align.batch import Batch
 from fusion_worker.compiled import ByteArray, FloatArray
 from fusion_worker.join.probe import Probe
-from fusion_worker.statistics.kernel import OVERLAP_DEPTH, PLAIN_OVERLAP, WEIGHTED_OVERLAP
+from fusion_worker.statistics.kernel import OVERLAP_DEPTH, PLAIN_OVERLAP, SHARED_FIRST
 from fusion_worker.statistics.pairs import measure
 
 # A level is an overlap in one byte. It goes by the root, which keeps small overlaps apart.
@@ -22,14 +22,17 @@ MAX_VERSION_LENGTH = 64
 
 
 class Observations(NamedTuple):
-    levels: ByteArray  # (probe, pair, 2): the plain overlap and the weighted one
+    # (probe, pair, 3): the plain overlap, the weighted one, and 1 or 0 for whether a list's first is in both.
+    # Such a first is mostly the mate, so its share follows who travels.
+    levels: ByteArray
     # (probe, matcher, 2): the gallery size and the list length, which move the overlap by themselves.
     sizes: NDArray[np.float32]
 
 
 def observations_of(batch: Batch, measures: FloatArray | None = None) -> Observations:
-    overlaps = (measure(batch) if measures is None else measures)[:, :, PLAIN_OVERLAP : WEIGHTED_OVERLAP + 1]
-    nearest = np.copysign(np.sqrt(np.abs(overlaps)), overlaps) * _LEVELS_PER_ROOT + (_ZERO_LEVEL + 0.5)
+    values = (measure(batch) if measures is None else measures)[:, :, PLAIN_OVERLAP : SHARED_FIRST + 1]
+    nearest = np.copysign(np.sqrt(np.abs(values)), values) * _LEVELS_PER_ROOT + (_ZERO_LEVEL + 0.5)
+    nearest[:, :, 2] = values[:, :, 2]
     levels = np.fmin(np.maximum(nearest, 0), NO_LEVEL).astype(np.uint8)  # `fmin` turns NaN into NO_LEVEL
     sizes = np.empty((*batch.statuses.shape, 2), np.float32)
     sizes[:, :, 0] = batch.gallery_sizes

@@ -10,11 +10,11 @@ import numpy as np
 from fusion_worker.compiled import FloatArray
 from fusion_worker.errors import InputError
 from fusion_worker.monitor.baseline import Baseline
-from fusion_worker.monitor.observations import MAX_VERSION_LENGTH, Observations
+from fusion_worker.monitor.observations import MAX_VERSION_LENGTH, NO_LEVEL, Observations
 from fusion_worker.statistics.pairs import pair_count
 from fusion_worker.versioned import read_stored
 
-RECORD_FORMAT_VERSION = 1
+RECORD_FORMAT_VERSION = 2
 
 
 class Summary(msgspec.Struct):
@@ -27,13 +27,14 @@ class Summary(msgspec.Struct):
     correlations: bytes
     versions: dict[str, Annotated[str, msgspec.Meta(max_length=MAX_VERSION_LENGTH)]]
 
-    def arrays(self, names: Sequence[str]) -> tuple[Observations, FloatArray]:
+    def arrays(self, names: Sequence[str], format_version: int) -> tuple[Observations, FloatArray]:
         if self.matchers_crc != matchers_crc(names):
             raise InputError("the summary is from a worker with other matchers")
-        pairs = pair_count(len(names))
+        pairs, width = pair_count(len(names)), 3 if format_version >= 2 else 2
         try:
             sizes = np.frombuffer(self.sizes, "<f4").reshape(-1, len(names), 2)
-            levels = np.frombuffer(self.levels, np.uint8).reshape(len(sizes), pairs, 2)
+            levels = np.full((len(sizes), pairs, 3), NO_LEVEL, np.uint8)  # version 1 has no shared firsts
+            levels[:, :, :width] = np.frombuffer(self.levels, np.uint8).reshape(len(sizes), pairs, width)
             correlations = np.frombuffer(self.correlations, "<f4").reshape(2, pairs, 2)
         except ValueError:
             raise InputError("the summary's arrays do not fit together") from None

@@ -44,7 +44,7 @@ class Sampler:
         self._probes_per_second = settings.max_probes_per_second
         # A second's worth may be saved up, so that bursts at an ordinary rate are measured whole.
         self._budget_probes, self._refilled_at = self._probes_per_second, clock()
-        self._max_sampled = _MAX_SUMMARY_BYTES // (2 * pair_count(len(matchers)) + 8 * len(matchers))
+        self._max_sampled = _MAX_SUMMARY_BYTES // (3 * pair_count(len(matchers)) + 8 * len(matchers))
         self._scan = ScanTotals(len(matchers), settings.scan_window, settings.scan_starts)
         self._metrics = WorkerMetrics(self._names, settings)
         registry.register(self._metrics)

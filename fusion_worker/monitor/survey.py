@@ -17,7 +17,8 @@ from fusion_worker.join.probe import Probe
 from fusion_worker.matchers import Matchers
 from fusion_worker.messages import Ranking
 from fusion_worker.monitor.baseline import Baseline
-from fusion_worker.monitor.detector import Alarm, BaselineStatus, Detector, Staleness, shared_matcher
+from fusion_worker.monitor.detector import Detector
+from fusion_worker.monitor.findings import Alarm, BaselineStatus, Staleness, shared_matcher
 from fusion_worker.monitor.observations import Observations, latest_versions, observations_of
 from fusion_worker.monitor.settings import MIN_BASELINE_PROBES, MonitorSettings
 from fusion_worker.statistics.pairs import as_matrix

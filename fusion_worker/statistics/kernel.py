@@ -17,8 +17,8 @@ _WEIGHT_SUMS = np.array(
     ]
 )
 
-# The last axis of the measures.
-SPEARMAN, KENDALL, PLAIN_OVERLAP, WEIGHTED_OVERLAP, GALLERY = range(5)
+# The last axis of the measures. SHARED_FIRST is 1 if either list holds the other's first, and else 0.
+SPEARMAN, KENDALL, PLAIN_OVERLAP, WEIGHTED_OVERLAP, SHARED_FIRST, GALLERY = range(6)
 # The first axis of the scan totals.
 SCAN_SUM, SCAN_COUNT, EXPECTED_SUM, EXPECTED_COUNT = range(4)
 
@@ -105,7 +105,7 @@ def compare_lists(
     differences from slot to slot, so that a candidate enters all its windows in two additions.
     """
     probes, matchers = statuses.shape
-    measures = np.full((probes, matchers * (matchers - 1) // 2, 5), np.nan)
+    measures = np.full((probes, matchers * (matchers - 1) // 2, GALLERY + 1), np.nan)
     longest = 0
     for index in range(probes * matchers):
         longest = max(longest, list_starts[index + 1] - list_starts[index])
@@ -152,7 +152,7 @@ def compare_lists(
                 # leaves the lists of an unenrolled traveller, and then either list's first is ignored.
                 struck = np.int64(shared > 0 and shared_a[0] == start_a and shared_b[0] == start_b)
                 unlisted_a, unlisted_b = (gallery + length_a + 1) / 2, (gallery + length_b + 1) / 2
-                products = balance = plain = weighted = 0.0
+                products = balance = plain = weighted = shared_first = 0.0
                 for index in range(shared):
                     ranks_a[index] = rank_a = ranks[shared_a[index]]
                     ranks_b[index] = rank_b = ranks[shared_b[index]]
@@ -161,6 +161,7 @@ def compare_lists(
                     balance += length_a + length_b + 2 - 2 * (rank_a + rank_b)
                     place_a, place_b = shared_a[index] - start_a, shared_b[index] - start_b
                     better, worse = min(place_a, place_b), max(place_a, place_b)
+                    shared_first = max(shared_first, better == 0)
                     first, last = max(worse + 2 - window, 1), min(better + 1, covered)
                     if first <= last:
                         scan_steps[SCAN_SUM, pair, slots[first - 1]] += 1
@@ -172,6 +173,7 @@ def compare_lists(
 
                 measures[probe, pair, GALLERY] = gallery
                 if min(head_a, head_b) > 1:
+                    measures[probe, pair, SHARED_FIRST] = shared_first
                     for kind, total in enumerate((plain, weighted)):
                         measures[probe, pair, PLAIN_OVERLAP + kind] = _beyond_chance(
                             total, _WEIGHT_SUMS[head_a, kind], _WEIGHT_SUMS[head_b, kind], chance_gallery

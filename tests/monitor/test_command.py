@@ -108,7 +108,7 @@ def test_the_smallest_inputs_still_give_a_report(tmp_path, lists):
     [
         ("{", "not a dependence baseline"),
         ('{"format_version": 1, "pairs": [{}]}', "not a dependence baseline"),
-        ('{"format_version": 2}', "format_version 2"),
+        ('{"format_version": 99}', "format_version 99"),
         ('{"format_version": 1, "pairs": []}', "has no pair of"),
         ('{"format_version": 1, "strategy": "linear"}', "holds no baseline"),
     ],
@@ -125,6 +125,7 @@ def test_requests_that_cannot_be_met_are_refused(travellers, tmp_path):
         ([few, "--save-baseline", tmp_path / "new.json"], "needs 200 probes"),
         ([few, "--save-baseline", "a", "--baseline", "b"], "not both"),
         ([few, "--report", few], "would be overwritten"),
+        ([f"face_a={few}", "--report", few], "would be overwritten"),
         ([write(alone, [Ranking("p", "a", [1])])], "at least two matchers"),
     ]:
         with pytest.raises(FusionError, match=message):

@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 from benchmarks.drift_streams import Bssr1, Simulated
-from fusion_worker.monitor.detector import Alarm, Detector, Staleness, shared_matcher
+from fusion_worker.monitor.baseline import Baseline
+from fusion_worker.monitor.detector import Detector
+from fusion_worker.monitor.findings import Alarm, Staleness, shared_matcher
 from fusion_worker.monitor.observations import LEVEL_OVERLAPS, Observations
 from fusion_worker.monitor.settings import MonitorSettings
 from fusion_worker.simulation.simulator import BORDER_MATCHERS, Mix
@@ -51,10 +53,23 @@ def test_rare_coincidences_in_a_large_gallery_raise_no_alarm(random):
         assert warmed(pool, random, Simulated.names).update(pool.draw(random, 50_000, enrolled_share)) == []
 
 
-def test_weak_matchers_mates_are_no_drift_even_against_a_large_baseline(random):
-    pool = Simulated(2000, [replace(matcher, separation=5.0) for matcher in BORDER_MATCHERS]).pool()
-    detector = Detector(Simulated.names, MonitorSettings(warm_up_probes=20_000))
-    assert detector.update(pool.draw(random, 21_000)) + detector.update(pool.draw(random, 300_000, 0.5)) == []
+@pytest.fixture(scope="module")
+def weak():
+    return Simulated(3000, [replace(matcher, separation=4.5) for matcher in BORDER_MATCHERS]).pool()
+
+
+@pytest.mark.parametrize("enrolled_shares", [(0.9, 0.5), (0.5, 0.9)])
+@pytest.mark.parametrize("baseline_probes", [500, 20_000])
+@pytest.mark.parametrize("format_version", [1, 2])
+def test_weak_matchers_mates_are_no_drift(weak, random, enrolled_shares, baseline_probes, format_version):
+    learner = Detector.learner(Simulated.names)
+    learner.update(weak.draw(random, baseline_probes, enrolled_shares[0]))
+    stored = learner.baseline().to_dict()
+    if format_version == 1:
+        for pair in stored["pairs"]:
+            del pair["shared_firsts"]
+    detector = Detector(Simulated.names, baseline=Baseline.from_dict(stored))
+    assert detector.update(weak.draw(random, 200_000, enrolled_shares[1])) == []
 
 
 def test_the_false_alarm_rate_is_a_bound_that_the_setting_moves(usual, random):
@@ -126,7 +141,8 @@ def normal_overlaps(random, shifts):
     """Two matchers whose overlaps lie `shifts` standard deviations from the usual."""
     values = 0.4 + 0.1 * (random.normal(size=len(shifts)) + shifts)
     levels = np.searchsorted(LEVEL_OVERLAPS[:-1], values).astype(np.uint8)
-    return Observations(levels.repeat(2).reshape(-1, 1, 2), np.full((len(shifts), 2, 2), 100, np.float32))
+    levels = np.column_stack([levels, levels, np.ones_like(levels)])
+    return Observations(levels[:, None], np.full((len(shifts), 2, 2), 100, np.float32))
 
 
 @pytest.mark.parametrize(("shift", "alarms"), [(0.29, 0), (-0.29, 0), (0.6, 1), (-0.6, 1)])
@@ -144,10 +160,30 @@ def test_a_new_threshold_on_lists_of_varying_length_is_reported_once(random):
     assert 100_000 < finding.probe_index < 101_000
 
 
-def test_slow_drift_cannot_hide(random):
-    findings = Detector("ab").update(normal_overlaps(random, np.linspace(0, 1, 500_000)))
+@pytest.mark.parametrize("probes", [20_000, 2_000_000])
+def test_slow_drift_cannot_hide(random, probes):
+    findings = Detector("ab").update(normal_overlaps(random, np.linspace(0, 1, probes)))
     assert findings[0].direction == "up"
-    assert findings[0].probe_index < 250_000
+    assert findings[0].probe_index < 0.45 * probes
+
+
+def test_a_rollback_of_slow_drift_closes_the_alarm_and_opens_no_other(random):
+    for _ in range(10):
+        detector = Detector("ab")
+        shifts = np.append(np.linspace(0, 0.6, 100_000), np.zeros(50_000))
+        assert {alarm.direction for alarm in detector.update(normal_overlaps(random, shifts))} == {"up"}
+        assert detector.alarms == []
+
+
+def test_calm_probes_sharpen_a_small_baseline(random):
+    """A shift of 0.2 lies within the error that a baseline of 200 probes must be allowed."""
+    shifts = np.repeat([0, 0.2], [5000, 3000])
+    runs = [
+        Detector("ab", MonitorSettings(warm_up_probes=200)).update(normal_overlaps(random, shifts))
+        for _ in range(20)
+    ]
+    assert sum(len(alarms) > 0 for alarms in runs) >= 10
+    assert all(alarm.probe_index >= 5000 for alarms in runs for alarm in alarms)
 
 
 def test_one_wild_probe_is_no_alarm(random):

@@ -12,8 +12,10 @@ from fusion_worker.decode.report import Source
 from fusion_worker.errors import InputError
 from fusion_worker.matchers import Matchers
 from fusion_worker.messages import Ranking
-from fusion_worker.monitor.baseline import Baseline, baseline_from
-from fusion_worker.monitor.fleet import Fleet, accept_baseline_command
+from fusion_worker.monitor.baseline import BASELINE_FORMAT_VERSION, Baseline, baseline_from
+from fusion_worker.monitor.fleet import Fleet
+from fusion_worker.monitor.layout import STATE_FORMAT_VERSION
+from fusion_worker.monitor.records import accept_baseline_command
 from fusion_worker.monitor.sampler import Sampler
 from fusion_worker.monitor.settings import MonitorSettings
 from fusion_worker.monitor.survey import Survey
@@ -245,7 +247,7 @@ def test_junk_is_skipped_and_counted(summaries):
     ]
     junk += map(
         msgspec.msgpack.encode,
-        [{"format_version": 2}, {"format_version": 1}, {"format_version": 1, "accept": {"baseline": {}}}],
+        [{"format_version": 99}, {"format_version": 1}, {"format_version": 1, "accept": {"baseline": {}}}],
     )
     worker = owner([*summaries, *junk])
     assert worker.value("monitor_skipped_records_total") == len(junk)
@@ -253,30 +255,47 @@ def test_junk_is_skipped_and_counted(summaries):
 
 
 def test_newer_and_damaged_state_is_refused():
-    with pytest.raises(InputError, match="format_version 2"):
-        owner(state=msgspec.msgpack.encode({"format_version": 2}))
+    with pytest.raises(InputError, match="format_version 99"):
+        owner(state=msgspec.msgpack.encode({"format_version": 99}))
     with pytest.raises(InputError, match="not a monitor state"):
         owner(state=b"\xc1")
 
 
 def test_an_unusable_model_baseline_leaves_the_warm_up(caplog):
-    worker = owner(in_model={"format_version": 2})
+    worker = owner(in_model={"format_version": 99})
     assert worker.value("drift_baseline_status", **FACES, status="warming_up") == 1
-    assert "format_version 2" in caplog.text
+    assert "format_version 99" in caplog.text
 
 
 def test_too_few_probes_give_no_baseline(probes):
     assert baseline_from([]) is baseline_from([Aligner(MATCHERS).align(probes[:50])]) is None
 
 
-def test_stored_formats_still_open(summaries):
-    state, summary = ((STORED / f"{name}-1.msgpack").read_bytes() for name in ("state", "summary"))
+@pytest.mark.parametrize("version", range(1, STATE_FORMAT_VERSION + 1))
+def test_stored_state_and_summaries_still_open(summaries, version):
+    state, summary = ((STORED / f"{name}-{version}.msgpack").read_bytes() for name in ("state", "summary"))
     worker = owner([summary], state)
     assert [alarm.matchers for alarm in worker.fleet.alarms] == [("face_a", "face_b")]
     assert worker.value("monitor_skipped_records_total") == 0
-    # Today's measures must still mean what they meant when the baseline was written.
-    worker = owner(summaries[:50], in_model=json.loads((STORED / "baseline-1.json").read_text()))
+    assert worker.value("drift_baseline_probes", **FACES) == 500
+    worker = owner(summaries[:50] * 3, worker.fleet.state())
+    assert worker.fleet.alarms == []
+    worker.fleet.consume(summaries[50:])
+    assert len(worker.fleet.alarms) == 1
+
+
+@pytest.mark.parametrize("version", range(1, BASELINE_FORMAT_VERSION + 1))
+def test_stored_baselines_still_mean_what_they_meant(summaries, version):
+    worker = owner(summaries[:50], in_model=json.loads((STORED / f"baseline-{version}.json").read_text()))
     assert worker.fleet.alarms == []
     assert abs(worker.value("drift_shift_deviations", **FACES)) < 0.2
     worker.fleet.consume(summaries[50:])
     assert len(worker.fleet.alarms) == 1
+
+
+def test_an_upgrade_does_not_take_the_same_model_for_a_new_one():
+    state = msgspec.msgpack.decode((STORED / "state-1.msgpack").read_bytes())
+    # What version 1 noted on taking baseline-1.json.
+    state["offered_digest"] = "a79d33dc53c53cfcb493178504418979c818554b9d8593ca692228903d4f3e4e"
+    in_model = json.loads((STORED / "baseline-1.json").read_text())
+    assert len(owner(state=msgspec.msgpack.encode(state), in_model=in_model).fleet.alarms) == 1

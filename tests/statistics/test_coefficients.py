@@ -94,6 +94,7 @@ def test_overlaps_equal_their_definition(batch):
                 most = math.hypot(*a.values()) * math.hypot(*b.values())
                 total = sum(a[candidate] * b[candidate] for candidate in a.keys() & b.keys())
                 assert found[column] == pytest.approx((total - chance) / (most - chance), abs=1e-9)
+                assert found[kernel.SHARED_FIRST] == (lists[0][0] in lists[1] or lists[1][0] in lists[0])
 
 
 def test_a_mate_at_the_top_of_both_lists_leaves_the_overlaps_alone():
