@@ -11,7 +11,7 @@ import statistics
 BASELINE_PROBES = 500
 MATCHED_RATE = 1e-5
 # A detector that has seen this many drifted probes and said nothing has missed.
-PATIENCE_PROBES = 3000
+PATIENCE_PROBES = 10_000
 
 
 def calibrate(alarms, ladder, quiet_streams):
