@@ -17,8 +17,9 @@ from fusion_worker.fusion.pipeline import Pipeline
 from fusion_worker.fusion.recipe import Recipe
 from fusion_worker.join.state import Closings, Join
 from fusion_worker.log.interface import Chunk, Partition
+from fusion_worker.log.partitioner import partitions_of
 from fusion_worker.settings import Settings
-from fusion_worker.worker.intake import Intake, homes_of
+from fusion_worker.worker.intake import Intake
 from fusion_worker.worker.ownership import join_limits
 
 TARGET = 3
@@ -39,8 +40,8 @@ def run_product(chunks, settings, pipeline):
     join = Join(pipeline.matchers.names, 1, [0], join_limits(settings.join))
     probes, values = [], []
     for chunk in chunks:
-        reports, closings = intake.decode([chunk], 1).reports, Closings()
-        join.add(reports, homes_of(reports, 1), 1, closings)
+        decoded, closings = intake.decode([chunk], 1), Closings()
+        join.add(decoded.reports, partitions_of(decoded.probe_keys, 1), 1, closings)
         for group, batch in pipeline.batches(closings.results):
             probes += batch.probes
             values += pipeline.fuse(group, batch).values

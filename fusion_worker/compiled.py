@@ -4,7 +4,7 @@ numba's cache notices changes to a kernel's own file only. After editing a funct
 other files call, run `make clean-kernels`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -84,7 +84,7 @@ def scramble(word: np.uint64) -> np.uint64:
     return word ^ (word >> np.uint64(31))
 
 
-def concatenated(parts: list[Any]) -> tuple[ByteArray, IntArray]:
+def concatenated(parts: Sequence[bytes | memoryview]) -> tuple[ByteArray, IntArray]:
     """One padded buffer for a kernel, and the length of each part in it."""
     lengths = np.fromiter(map(len, parts), np.int64, len(parts))
     return np.frombuffer(b"".join([*parts, PADDING]), np.uint8), lengths

@@ -44,6 +44,17 @@ class PackedRanking(msgspec.Struct, omit_defaults=True, gc=False):
     format_version: int | None = None
 
 
+class SharedFields(msgspec.Struct):
+    """A `Ranking` less its probe and its lists."""
+
+    matcher: str
+    status: Status | None = None
+    gallery_size: GallerySize | None = None
+    expected: MatcherNames | None = None
+    matcher_version: str | int | float | None = None
+    format_version: int | None = None
+
+
 class Evidence(msgspec.Struct):
     """What one matcher said of each of the fused top K, null where it did not list the candidate."""
 

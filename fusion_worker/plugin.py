@@ -5,13 +5,13 @@ from fusion_worker.align.reshape import concatenate, cut, keep_entries, select, 
 from fusion_worker.align.training import Training
 from fusion_worker.align.unenrolled import list_depths, with_unenrolled
 from fusion_worker.compiled import BoolArray, FloatArray, IntArray, kernel, step
-from fusion_worker.decode.formats import MessageFormat, from_json, from_msgpack
+from fusion_worker.decode.formats import MessageFormat, from_json
 from fusion_worker.errors import InputError, SettingsError, suggestion
 from fusion_worker.fusion.order import places, top
 from fusion_worker.fusion.partitioning import ABSENT, Partitioning
 from fusion_worker.fusion.registry import hookimpl, installed
 from fusion_worker.fusion.strategy import ProbeLists, Strategy, StrategyOptions
-from fusion_worker.messages import Decision, PackedRanking, Ranking
+from fusion_worker.messages import Decision, Ranking
 
 __all__ = [
     "ABSENT",
@@ -26,7 +26,6 @@ __all__ = [
     "InputError",
     "IntArray",
     "MessageFormat",
-    "PackedRanking",
     "Partitioning",
     "ProbeLists",
     "Ranking",
@@ -37,7 +36,6 @@ __all__ = [
     "concatenate",
     "cut",
     "from_json",
-    "from_msgpack",
     "hookimpl",
     "installed",
     "keep_entries",

@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 
-import msgspec
 import numpy as np
 
 from fusion_worker.align.batch import FAILED, OK, SKIPPED, TIMED_OUT, Batch
@@ -17,8 +16,6 @@ from fusion_worker.matchers import Matchers
 # Small enough that a batch's arrays stay in the processor's cache.
 BATCH_BYTES = 400_000
 BATCH_PROBES = 512
-
-_NO_LIST = (b"", b"")
 
 # glibc hands each batch's arrays back to the system, and faulting them in again costs as much as filling
 # them. Once it has seen one large block freed, it keeps smaller ones (mallopt(3), M_MMAP_THRESHOLD).
@@ -53,26 +50,32 @@ class Aligner:
         self._signs = np.array([-1.0 if name in matchers.distances else 1.0 for name in matchers.names])
 
     def align(self, probes: Sequence[Probe]) -> Batch:
-        parts: list[bytes | msgspec.Raw] = []
-        facts: list[int] = []  # a gallery size, or minus a status
+        parts: list[bytes] = []
+        facts: list[int] = []  # a gallery size or minus a status, and where the two lists start
         for probe in probes:
             parts.append(probe.id.encode())
             for report in probe.reports:
+                if report is not None and report.digest > SKIPPED_DIGEST:
+                    parts.append(report.message)
+                    facts += (report.terms.gallery_size, report.ids_at, report.scores_at)  # type: ignore[union-attr]
+                    continue
                 if report is None:
-                    parts += _NO_LIST
-                    awaited = probe.awaited_bits >> len(facts) % len(self._names) & 1
-                    facts.append(-TIMED_OUT if awaited else -SKIPPED)
-                elif report.digest <= SKIPPED_DIGEST:
-                    parts += _NO_LIST
-                    facts.append(-FAILED if report.digest == FAILED_DIGEST else -SKIPPED)
+                    awaited = probe.awaited_bits >> len(facts) // 3 % len(self._names) & 1
+                    status = TIMED_OUT if awaited else SKIPPED
                 else:
-                    ranking = report.ranking
-                    assert ranking is not None
-                    parts += (ranking.candidates, ranking.scores)
-                    facts.append(ranking.gallery_size or 0)
-        table = np.array(facts, np.int64).reshape(len(probes), len(self._names))
-        gallery_sizes = np.maximum(table, OK)
-        arrays = align_lists(*concatenated(parts), self._seeds, self._signs, self._depth)
+                    status = FAILED if report.digest == FAILED_DIGEST else SKIPPED
+                parts.append(b"")
+                facts += (-status, 0, 0)
+        table = np.fromiter(facts, np.int64, len(facts)).reshape(len(probes), len(self._names), 3)
+        gallery_sizes = np.maximum(table[:, :, 0], OK)
+        places = np.ascontiguousarray(table[:, :, 1:])
+        data, sizes = concatenated(parts)
+        sizes = sizes.reshape(len(probes), 1 + len(self._names))
+        arrays = align_lists(data, sizes, places, self._seeds, self._signs, self._depth)
         return Batch(
-            self._names, [probe.id for probe in probes], gallery_sizes - table, gallery_sizes, *arrays
+            self._names,
+            [probe.id for probe in probes],
+            gallery_sizes - table[:, :, 0],
+            gallery_sizes,
+            *arrays,
         )

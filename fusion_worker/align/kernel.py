@@ -1,6 +1,9 @@
 """The kernel that puts each list in order and gives each of a probe's identities one index."""
 
+from typing import NamedTuple
+
 import numpy as np
+from numpy.typing import NDArray
 
 from fusion_worker.compiled import (
     BoolArray,
@@ -12,20 +15,17 @@ from fusion_worker.compiled import (
     scramble,
     step,
 )
-from fusion_worker.decode.lists import (
-    Entries,
-    copy_text,
-    make_entries,
-    read_header,
-    read_list,
-    words_needed,
-)
+from fusion_worker.decode.framing import read_head
+from fusion_worker.decode.lists import Entries, copy_text, make_entries, read_ids, read_scores, words_needed
+
+# Unsigned indices spare numba its check for negative ones.
+_ONE = np.uint64(1)
 
 
 @step
 def same_text(words: WordArray, first: int, second: int, length: int) -> bool:
-    for word in range((length + 7) >> 3):  # noqa: SIM110
-        if words[first + word] != words[second + word]:
+    for word in range(np.uint64((length + 7) >> 3)):  # noqa: SIM110
+        if words[np.uint64(first) + word] != words[np.uint64(second) + word]:
             return False
     return True
 
@@ -55,27 +55,31 @@ def _sort(order: IntArray, spare: IntArray, low: int, high: int, scores: FloatAr
 @step
 def _put_in_order(
     entries: Entries, count: int, seed: np.uint64, order: IntArray, spare: IntArray, ties: WordArray
-) -> None:
-    """Order by score. A fixed hash orders ties, so that the matcher's own order among them has no effect."""
+) -> bool:
+    """Order by score, and return whether that took any work.
+
+    A fixed hash orders ties, so that the matcher's own order among them has no effect.
+    """
     scores = entries.scores
     rising = tied = False
-    for entry in range(1, count):
-        rising |= scores[entry] > scores[entry - 1]
-        tied |= scores[entry] == scores[entry - 1]
+    for entry in range(np.uint64(max(count - 1, 0))):
+        rising |= scores[entry + _ONE] > scores[entry]
+        tied |= scores[entry + _ONE] == scores[entry]
     if not (rising or tied):
-        return
-    for entry in range(count):
+        return False
+    for entry in range(np.uint64(count)):
         ties[entry] = scramble(entries.hashes[entry] ^ seed)
     start = 0
     for entry in range(1, count + 1):
         if entry == count or (not rising and scores[entry] != scores[start]):
             _sort(order, spare, start, entry, scores, ties)
             start = entry
+    return True
 
 
 @step
-def _rank(scores: FloatArray, ranks: FloatArray, first: int, end: int) -> None:
-    """Equal scores share their mean rank. Absent scores are NaN, and so equal to none."""
+def _share_ranks(scores: FloatArray, ranks: FloatArray, first: int, end: int) -> None:
+    """Equal scores share their mean rank."""
     start = first
     for entry in range(first + 1, end + 1):
         if entry == end or scores[entry] != scores[start]:
@@ -84,94 +88,137 @@ def _rank(scores: FloatArray, ranks: FloatArray, first: int, end: int) -> None:
             start = entry
 
 
+class _Identities(NamedTuple):
+    """The candidates met so far. Their indices only rise, so what earlier probes left reads as empty."""
+
+    table: NDArray[np.int32]  # a candidate, by the leading bits of its id's hash
+    listed_by: ByteArray  # for the same slot, the last matcher to list it
+    shift: np.uint64
+    id_starts: IntArray
+    id_lengths: IntArray
+
+
+@step
+def _enter(
+    entries: Entries,
+    order: IntArray,
+    matcher: int,
+    depth: int,
+    identities: _Identities,
+    first_candidate: int,
+    known: int,
+    candidates: IntArray,
+    scores: FloatArray,
+) -> tuple[int, int]:
+    """Write one list's candidates and scores. Returns how many, and how many candidates are then known."""
+    table, listed_by, shift, id_starts, id_lengths = identities
+    mask, kept = np.uint64(len(table) - 1), np.uint64(0)
+    for place in range(np.uint64(len(order))):
+        entry = np.uint64(order[place])
+        score, start, length = entries.scores[entry], entries.starts[entry], entries.lengths[entry]
+        if np.int64(kept) >= depth and score != scores[kept - _ONE]:
+            break
+        slot = entries.hashes[entry] >> shift
+        candidate = np.int64(table[slot])
+        while candidate >= first_candidate and not (
+            id_lengths[np.uint64(candidate)] == length
+            and same_text(entries.words, id_starts[np.uint64(candidate)], start, length)
+        ):
+            slot = (slot + _ONE) & mask
+            candidate = np.int64(table[slot])
+        if candidate < first_candidate:
+            table[slot] = candidate = np.int64(known)
+            id_starts[np.uint64(known)], id_lengths[np.uint64(known)] = start, length
+            known += 1
+        elif listed_by[slot] == matcher:
+            continue  # a second template of the same person: the first keeps its place
+        listed_by[slot], candidates[kept], scores[kept] = matcher, candidate, score
+        kept += _ONE
+    return int(np.int64(kept)), known
+
+
+@step
+def _measure(data: ByteArray, sizes: IntArray, places: IntArray) -> tuple[int, int, int]:
+    """The entries in the longest list, in the probe that has most, and in all."""
+    probes, matchers, _ = places.shape
+    at = longest = most = total = 0
+    for probe in range(probes):
+        at, listed = at + sizes[probe, 0], 0
+        for matcher in range(matchers):
+            size = sizes[probe, 1 + matcher]
+            count = read_head(data, at + places[probe, matcher, 0])[1] if size else 0
+            at, listed, longest = at + size, listed + count, max(longest, count)
+        total, most = total + listed, max(most, listed)
+    return longest, most, total
+
+
 @kernel
 def align_lists(
-    data: ByteArray, sizes: IntArray, matcher_seeds: WordArray, signs: FloatArray, depth: int
+    data: ByteArray,
+    sizes: IntArray,
+    places: IntArray,
+    matcher_seeds: WordArray,
+    signs: FloatArray,
+    depth: int,
 ) -> tuple[IntArray, BoolArray, IntArray, FloatArray, FloatArray, IntArray, WordArray, IntArray, IntArray]:
-    """Align checked rankings. For each probe `data` holds its id, then each matcher's ids and scores."""
-    matchers = len(signs)
-    stride = 1 + 2 * matchers
-    probes = len(sizes) // stride
-    listed = np.zeros(probes, np.int64)
-    at = longest = total = id_bytes = most = 0
-    for part in range(len(sizes)):
-        if part % stride % 2:
-            count = max(read_header(data, at, at + sizes[part])[0], 0)
-            listed[part // stride] += count
-            longest, total, most = max(longest, count), total + count, max(most, listed[part // stride])
-        if part % stride % 2 or part % stride == 0:
-            id_bytes += sizes[part]
-        at += sizes[part]
+    """Align checked rankings. For each probe `data` holds its id, then each matcher's message or nothing.
 
-    entries = make_entries(longest, words_needed(id_bytes, total + probes))
-    words = entries.words
-    order, spare, ties = (
-        np.empty(longest, np.int64),
-        np.empty(longest, np.int64),
-        np.empty(longest, np.uint64),
-    )
+    `sizes` has a row of their lengths for each probe. `places` is (probe, matcher, list): where in a
+    message its ids and its scores start.
+    """
+    probes, matchers, _ = places.shape
+    longest, most, total = _measure(data, sizes, places)
+    entries = make_entries(longest, words_needed(len(data), total + probes))
+    order, spare = np.empty(longest, np.int64), np.empty(longest, np.int64)
+    ties = np.empty(longest, np.uint64)
     list_starts, scored = np.zeros(probes * matchers + 1, np.int64), np.zeros((probes, matchers), np.bool_)
-    candidates, ranks, scores = (
-        np.empty(total, np.int64),
-        np.empty(total, np.float64),
-        np.empty(total, np.float64),
-    )
-    candidate_starts = np.zeros(probes + 1, np.int64)
-    id_starts, id_lengths = np.empty(total, np.int64), np.empty(total, np.int64)
-    last_list, hashes = np.empty(most, np.int64), np.empty(most, np.uint64)
+    candidates, candidate_starts = np.empty(total, np.int64), np.zeros(probes + 1, np.int64)
+    ranks, scores = np.empty(total, np.float64), np.empty(total, np.float64)
     bits = 4
     while 1 << bits < 8 * most:
         bits += 1
-    # Candidate indices only rise, so what earlier probes left in the table reads as empty.
-    table = np.full(1 << bits, -1, np.int32)
-    mask, shift = np.uint64((1 << bits) - 1), np.uint64(64 - bits)
+    identities = _Identities(
+        np.full(1 << bits, -1, np.int32),
+        np.empty(1 << bits, np.uint8),
+        np.uint64(64 - bits),
+        np.empty(total, np.int64),
+        np.empty(total, np.int64),
+    )
 
     at = used = kept = known = 0
     for probe in range(probes):
-        size = sizes[probe * stride]
-        probe_seed = scramble(copy_text(data, at, size, words, used))
-        at, first_candidate = at + size, known
+        probe_seed = scramble(copy_text(data, at, sizes[probe, 0], entries.words, used))
+        at, first_candidate = at + sizes[probe, 0], known
         for matcher in range(matchers):
-            middle = at + sizes[probe * stride + 1 + 2 * matcher]
-            end = middle + sizes[probe * stride + 2 + 2 * matcher]
-            count, has_scores, used = read_list(data, at, middle, end, entries, used)
-            at, first_entry = end, kept
-            for entry in range(count):
-                order[entry] = entry
-                entries.scores[entry] = entries.scores[entry] * signs[matcher] if has_scores else np.nan
-            if has_scores:
-                _put_in_order(
-                    entries, count, scramble(probe_seed ^ matcher_seeds[matcher]), order, spare, ties
+            end, ids_at, scores_at = (
+                at + sizes[probe, 1 + matcher],
+                places[probe, matcher, 0],
+                places[probe, matcher, 1],
+            )
+            count, sign, reordered = 0, signs[matcher], False
+            if end > at:
+                count, _, used = read_ids(data, at + ids_at, end, entries, used)
+            if scores_at:
+                read_scores(data, at + scores_at, end, entries.scores)
+            for entry in range(np.uint64(count)):
+                order[entry], entries.scores[entry] = (
+                    entry,
+                    entries.scores[entry] * sign if scores_at else np.nan,
                 )
-            for place in range(count):
-                entry = order[place]
-                score, digest = entries.scores[entry], entries.hashes[entry]
-                if kept - first_entry >= depth and score != scores[kept - 1]:
-                    break
-                start, length = entries.starts[entry], entries.lengths[entry]
-                slot = digest >> shift
-                while table[slot] >= first_candidate and not (
-                    hashes[table[slot] - first_candidate] == digest
-                    and id_lengths[table[slot]] == length
-                    and same_text(words, id_starts[table[slot]], start, length)
-                ):
-                    slot = (slot + np.uint64(1)) & mask
-                candidate = np.int64(table[slot])
-                if candidate < first_candidate:
-                    table[slot] = candidate = np.int64(known)
-                    id_starts[known], id_lengths[known], hashes[known - first_candidate] = (
-                        start,
-                        length,
-                        digest,
-                    )
-                    known += 1
-                elif last_list[candidate - first_candidate] == matcher:
-                    continue  # a second template of the same person: the first keeps its place
-                last_list[candidate - first_candidate] = matcher
-                candidates[kept], scores[kept] = candidate, score
-                kept += 1
-            _rank(scores, ranks, first_entry, kept)
-            list_starts[probe * matchers + matcher + 1], scored[probe, matcher] = kept, has_scores
+            if scores_at:
+                seed = scramble(probe_seed ^ matcher_seeds[matcher])
+                reordered = _put_in_order(entries, count, seed, order, spare, ties)
+            count, known = _enter(
+                entries, order[:count], matcher, depth, identities, first_candidate, known,
+                candidates[kept:], scores[kept:],
+            )  # fmt: skip
+            if reordered:
+                _share_ranks(scores, ranks, kept, kept + count)
+            else:
+                for entry in range(np.uint64(count)):
+                    ranks[np.uint64(kept) + entry] = np.int64(entry) + 1
+            at, kept = end, kept + count
+            list_starts[probe * matchers + matcher + 1], scored[probe, matcher] = kept, scores_at > 0
         candidate_starts[probe + 1] = known
     return (
         list_starts,
@@ -180,7 +227,7 @@ def align_lists(
         ranks[:kept],
         scores[:kept],
         candidate_starts,
-        words[:used],
-        id_starts[:known],
-        id_lengths[:known],
+        entries.words[:used],
+        identities.id_starts[:known],
+        identities.id_lengths[:known],
     )

@@ -1,12 +1,12 @@
-"""Every check on a ranking, for Kafka, files and the Python API alike."""
+"""Every check on a ranking, for Kafka, files and the Python API alike. All reach it as msgpack."""
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
 from fusion_worker.compiled import concatenated
-from fusion_worker.decode import lists
-from fusion_worker.decode.formats import newer_version, pack
+from fusion_worker.decode import formats, lists, splitting
 from fusion_worker.decode.lists import MAX_CANDIDATES, MAX_ID_BYTES
 from fusion_worker.decode.report import (
     FAILED_DIGEST,
@@ -15,10 +15,14 @@ from fusion_worker.decode.report import (
     RejectionKind,
     Report,
     Source,
+    Terms,
 )
 from fusion_worker.errors import suggestion
 from fusion_worker.matchers import Matchers
-from fusion_worker.messages import FORMAT_VERSION, PackedRanking, Ranking
+from fusion_worker.messages import FORMAT_VERSION, PackedRanking, Ranking, SharedFields
+from fusion_worker.versioned import DECODE_ERRORS
+
+MAX_VERSION_LENGTH = 64
 
 _PROBLEMS: dict[int, tuple[RejectionKind, str]] = {
     lists.NOT_A_LIST: ("malformed", "`candidates` must be a list; an empty one means that nobody was found"),
@@ -31,107 +35,130 @@ _PROBLEMS: dict[int, tuple[RejectionKind, str]] = {
 }
 _STATUS_DIGESTS = {"failed": FAILED_DIGEST, "skipped": SKIPPED_DIGEST}
 _SHOWN_CHARACTERS = 80
+_KEPT_TERMS, _LONGEST_KEPT_BYTES = 512, 4096
+# Few enough to stay in the processor's cache from being copied together to being read.
+_MESSAGES_AT_ONCE = 128
+
+_decode_texts = msgspec.msgpack.Decoder(list[bytes]).decode
+_decode_terms = msgspec.msgpack.Decoder(SharedFields).decode
+
+
+class _Ids(msgspec.Struct):
+    candidates: list[str | int]
 
 
 class Checker:
-    """Checks rankings in two steps: `admit` takes them one by one, and `finish` reads all their lists."""
-
     def __init__(self, matchers: Matchers) -> None:
         self._matchers = matchers
-        self._index = matchers.index
-        self._all_bits = matchers.all_bits
-        self._reports: list[Report] = []
-        self._listing: list[Report] = []
-        self._parts: list[msgspec.Raw] = []
+        self._known_terms: dict[bytes, Terms] = {}
 
-    def admit(
-        self, ranking: Ranking | PackedRanking, source: Source | None = None, offset: int = 0
-    ) -> Report:
-        """Raise `Rejection`, or hold the ranking for `finish`."""
-        if not isinstance(ranking, PackedRanking):
-            ranking = pack(ranking)
-        version, probe = ranking.format_version, ranking.probe
-        if version is not None and version != FORMAT_VERSION:
-            raise newer_version(version)
-        if not probe or (len(probe) > MAX_ID_BYTES // 4 and len(probe.encode()) > MAX_ID_BYTES):
-            raise Rejection("malformed", f"`probe` is empty or longer than {MAX_ID_BYTES} bytes")
-        matcher = self._index.get(ranking.matcher)
-        if matcher is None:
-            raise self._unknown("matcher", ranking.matcher)
-        awaited_bits = self._bits(ranking.expected) | 1 << matcher if ranking.expected else self._all_bits
-        candidates, scores = ranking.candidates, ranking.scores
-        report = Report(ranking, probe, matcher, awaited_bits, len(candidates) + len(scores), source, offset)
-        if ranking.status is None or ranking.status == "ok":
-            self._listing.append(report)
-            self._parts += (candidates, scores)
-        else:
-            report.digest = _STATUS_DIGESTS[ranking.status]
-        self._reports.append(report)
-        return report
-
-    def finish(self) -> tuple[list[Report], list[tuple[Report, Rejection]]]:
-        """The admitted rankings in their order, and those whose lists are bad."""
-        reports, listing, parts = self._reports, self._listing, self._parts
-        self._reports, self._listing, self._parts = [], [], []
-        counts, digests, doubtful = lists.check_lists(*concatenated(parts))
-        refused = []
-        for report, count, digest in zip(listing, counts.tolist(), digests.tolist(), strict=True):
-            size = report.ranking.gallery_size  # type: ignore[union-attr]
-            if size is None:
-                report.digest = digest
-            elif size >= count:
-                report.digest = digest ^ size
-            else:
-                reason = f"`gallery_size` is {size}, fewer than the {count} candidates listed"
-                refused.append((report, Rejection("malformed", reason)))
-        for index in doubtful.tolist():
-            rejection = _look_closer(int(counts[index]), parts[2 * index])
-            if rejection and listing[index].digest:
-                listing[index].digest = 0
-                refused.append((listing[index], rejection))
-        return ([report for report in reports if report.digest] if refused else reports), refused
+    def read(
+        self, messages: Sequence[bytes], offsets: Iterable[int], sources: Iterable[Source | None] = ()
+    ) -> tuple[list[Report], dict[int, Rejection]]:
+        """The good messages in their order, and by its place among `messages` each that is refused."""
+        reports: list[Report] = []
+        refused: dict[int, Rejection] = {}
+        known, offsets, sources = self._known_terms, iter(offsets), iter(sources or itertools.repeat(None))
+        for first in range(0, len(messages), _MESSAGES_AT_ONCE):
+            some = messages[first : first + _MESSAGES_AT_ONCE]
+            packed_texts, facts = splitting.split_messages(*concatenated(some))
+            texts = iter(_decode_texts(packed_texts))
+            for (
+                message,
+                packed_terms,
+                probe,
+                problem,
+                count,
+                digest,
+                ids_at,
+                scores_at,
+                offset,
+                source,
+            ) in zip(some, texts, texts, *facts.tolist(), offsets, sources, strict=False):
+                try:
+                    terms = known.get(packed_terms) or self._learn(packed_terms, problem, message)
+                    if problem or count > terms.most_candidates:
+                        digest = _look_closer(message, terms, problem, count) or digest
+                    reports.append(
+                        Report(
+                            probe.decode(),
+                            terms.matcher,
+                            terms.awaited_bits,
+                            len(message),
+                            source,
+                            offset,
+                            digest ^ terms.gallery_size,
+                            message,
+                            terms,
+                            ids_at,
+                            scores_at,
+                        )
+                    )
+                except Rejection as rejection:
+                    refused[len(reports) + len(refused)] = rejection
+                except DECODE_ERRORS:
+                    refused[len(reports) + len(refused)] = formats.why_malformed(message)
+        return reports, refused
 
     def check(self, rankings: Iterable[Ranking | PackedRanking]) -> list[Report]:
-        """Both steps, for callers that stop at the first bad ranking."""
-        try:
-            for ranking in rankings:
-                try:
-                    self.admit(ranking)
-                except Rejection as rejection:
-                    raise _naming(ranking, rejection) from None
-        finally:
-            reports, refused = self.finish()
-        for report, problem in refused:
-            assert report.ranking is not None
-            raise _naming(report.ranking, problem)
+        """For callers that stop at the first bad ranking."""
+        rankings = list(rankings)
+        reports, refused = self.read(list(map(formats.to_msgpack, rankings)), itertools.repeat(0))
+        for place, rejection in refused.items():
+            raise Rejection(rejection.kind, f"{naming(rankings[place])}: {rejection}")
         return reports
 
-    def _bits(self, names: list[str]) -> int:
-        bits = 0
-        for name in names:
-            if name not in self._index:
-                raise self._unknown("`expected` matcher", name)
-            bits |= 1 << self._index[name]
-        return bits
+    def _learn(self, packed_terms: bytes, problem: int, message: bytes) -> Terms:
+        if problem == splitting.TOO_DEEP:
+            raise formats.too_deep()
+        if problem == splitting.PROBE_LENGTH:
+            raise Rejection("malformed", f"`probe` is empty or longer than {MAX_ID_BYTES} bytes")
+        if problem == splitting.MALFORMED:
+            raise formats.why_malformed(message)
+        terms = self._terms(_decode_terms(packed_terms))
+        if len(self._known_terms) >= _KEPT_TERMS:
+            self._known_terms.clear()
+        if len(packed_terms) <= _LONGEST_KEPT_BYTES:
+            self._known_terms[packed_terms] = terms
+        return terms
 
-    def _unknown(self, what: str, name: str) -> Rejection:
-        name = name[:_SHOWN_CHARACTERS]
-        return Rejection(
-            "unknown_matcher", f"unknown {what} {name!r}; {suggestion(name, self._matchers.names)}"
+    def _terms(self, fields: SharedFields) -> Terms:
+        if fields.format_version not in (None, FORMAT_VERSION):
+            raise formats.newer_version(fields.format_version)
+        matcher = self._index_of(fields.matcher, "matcher")
+        awaited_bits = 1 << matcher if fields.expected else self._matchers.all_bits
+        for name in fields.expected or ():
+            awaited_bits |= 1 << self._index_of(name, "`expected` matcher")
+        version = None if fields.matcher_version is None else str(fields.matcher_version)[:MAX_VERSION_LENGTH]
+        if status_digest := _STATUS_DIGESTS.get(fields.status or "ok", 0):
+            return Terms(matcher, awaited_bits, version, status_digest, 0, -1)
+        size = fields.gallery_size
+        return Terms(matcher, awaited_bits, version, 0, size or 0, MAX_CANDIDATES if size is None else size)
+
+    def _index_of(self, name: str, what: str) -> int:
+        if name not in self._matchers.index:
+            name = name[:_SHOWN_CHARACTERS]
+            hint = suggestion(name, self._matchers.names)
+            raise Rejection("unknown_matcher", f"unknown {what} {name!r}; {hint}")
+        return self._matchers.index[name]
+
+
+def _look_closer(message: bytes, terms: Terms, problem: int, count: int) -> int:
+    """Raise, or return the digest of a status that carries no list, or else 0."""
+    if terms.status_digest:
+        return terms.status_digest
+    if problem in _PROBLEMS:
+        raise Rejection(*_PROBLEMS[problem])
+    if count > terms.most_candidates:
+        raise Rejection(
+            "malformed", f"`gallery_size` is {terms.gallery_size}, fewer than the {count} candidates listed"
         )
-
-
-def _look_closer(count: int, candidates: msgspec.Raw) -> Rejection | None:
-    if count < 0:
-        return Rejection(*_PROBLEMS[count])
     try:
-        msgspec.msgpack.decode(candidates)
-    except (UnicodeError, msgspec.DecodeError):
-        return Rejection("malformed", "a candidate's id is not UTF-8")
-    return None
+        msgspec.msgpack.decode(message, type=_Ids)
+    except DECODE_ERRORS:
+        raise Rejection("malformed", "a candidate's id is not UTF-8") from None
+    return 0
 
 
-def _naming(ranking: Ranking | PackedRanking, rejection: Rejection) -> Rejection:
-    return Rejection(
-        rejection.kind, f"probe {ranking.probe!r:.80}, matcher {ranking.matcher!r:.80}: {rejection}"
-    )
+def naming(ranking: Ranking | PackedRanking) -> str:
+    return f"probe {ranking.probe!r:.80}, matcher {ranking.matcher!r:.80}"

@@ -6,12 +6,11 @@ from typing import Any, ClassVar
 import msgspec
 import numpy as np
 
+from fusion_worker.decode.framing import MAX_NESTING
 from fusion_worker.decode.report import Rejection
 from fusion_worker.errors import SettingsError
 from fusion_worker.messages import FORMAT_VERSION, PackedRanking, Ranking
 from fusion_worker.versioned import DECODE_ERRORS, Versioned
-
-MAX_NESTING = 256
 
 _decode_msgpack = msgspec.msgpack.Decoder(PackedRanking).decode
 _decode_json = msgspec.json.Decoder(Ranking).decode
@@ -33,8 +32,11 @@ class MessageFormat:
     # The matchers whose scores are distances. It is set before the first message.
     distances: frozenset[str] = frozenset()
 
-    def decode(self, value: bytes, key: bytes | None, matcher: str | None) -> Ranking | PackedRanking:
-        """`matcher` is the one that the topic is bound to. An exception makes the record a dead letter."""
+    def decode(self, value: bytes, key: bytes | None, matcher: str | None) -> Ranking | bytes:
+        """The ranking, or its msgpack. An exception makes the record a dead letter.
+
+        `matcher` is the one that the topic is bound to.
+        """
         raise NotImplementedError
 
     def encode(self, ranking: Ranking) -> bytes:
@@ -46,13 +48,13 @@ def newer_version(version: int) -> Rejection:
     return Rejection("malformed", f"format_version is {version}, and this release reads {FORMAT_VERSION}")
 
 
-def _too_deep() -> Rejection:
+def too_deep() -> Rejection:
     return Rejection("too_large", f"the message is nested more than {MAX_NESTING} levels deep")
 
 
 def _refusal(error: Exception, value: bytes, decode: Callable[..., Any]) -> Rejection:
     if isinstance(error, RecursionError):
-        return _too_deep()
+        return too_deep()
     try:
         version = decode(value, type=Versioned).format_version
     except DECODE_ERRORS:
@@ -69,22 +71,18 @@ def _check_nesting(message: object) -> None:
         if not containers:
             return
         level = [item for container in containers for item in container]  # type: ignore[attr-defined]
-    raise _too_deep()
+    raise too_deep()
 
 
-def from_msgpack(value: bytes) -> PackedRanking:
+def why_malformed(message: bytes) -> Rejection:
+    """The cause, in msgspec's words, for msgpack that has been refused."""
+    if message.lstrip().startswith(b"{"):
+        return Rejection("malformed", "the message looks like JSON, and msgpack is expected")
     try:
-        ranking = _decode_msgpack(value)
-        # Each level takes a byte, so a message with few bytes outside its lists cannot be deep.
-        if len(value) - len(ranking.candidates) - len(ranking.scores) > MAX_NESTING:
-            fields = msgspec.msgpack.decode(value, type=dict[str, msgspec.Raw])
-            others = [raw for name, raw in fields.items() if name not in ("candidates", "scores")]
-            _check_nesting([msgspec.msgpack.decode(raw) for raw in others if len(raw) >= MAX_NESTING])
+        _decode_msgpack(message)
     except DECODE_ERRORS as error:
-        if value.lstrip().startswith(b"{"):
-            raise Rejection("malformed", "the message looks like JSON, and msgpack is expected") from None
-        raise _refusal(error, value, msgspec.msgpack.decode) from None
-    return ranking
+        return _refusal(error, message, msgspec.msgpack.decode)
+    return Rejection("malformed", "the message is not a ranking")
 
 
 def from_json(value: bytes) -> Ranking:
@@ -114,15 +112,22 @@ def _from_numpy(value: object) -> object:
 _encode = msgspec.msgpack.Encoder(enc_hook=_from_numpy).encode
 
 
-def pack(ranking: Ranking) -> PackedRanking:
-    """Pack a ranking that a program built, whose fields may be of any type."""
+def to_msgpack(ranking: Ranking | PackedRanking) -> bytes:
+    """Encode a ranking that a program built, whose fields may be of any type."""
     try:
         try:
-            return _decode_msgpack(_encode(ranking))
+            return _encode(ranking)
         except OverflowError:
             # msgpack stops at 64 bits, and a longer number is the same identity as its text.
             candidates = () if ranking.candidates is None else ranking.candidates
             spelled = [str(item) if type(item) is int else item for item in candidates]
-            return _decode_msgpack(_encode(msgspec.structs.replace(ranking, candidates=spelled)))
+            return _encode(msgspec.structs.replace(ranking, candidates=spelled))
     except (*DECODE_ERRORS, TypeError, OverflowError) as error:
+        raise Rejection("malformed", str(error)) from None
+
+
+def pack(ranking: Ranking | bytes) -> PackedRanking:
+    try:
+        return _decode_msgpack(ranking if isinstance(ranking, bytes) else to_msgpack(ranking))
+    except DECODE_ERRORS as error:
         raise Rejection("malformed", str(error)) from None

@@ -8,27 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fusion_worker.compiled import (
-    ByteArray,
-    FloatArray,
-    IntArray,
-    WordArray,
-    kernel,
-    load_word,
-    scramble,
-    step,
-)
+from fusion_worker.compiled import ByteArray, FloatArray, IntArray, WordArray, kernel, load_word, step
+from fusion_worker.decode.framing import ARRAY, BROKEN, NIL, leading, read_head
 
 MAX_ID_BYTES = 256
 MAX_CANDIDATES = 100_000
 
-# What `read_list` returns in place of a count.
-NOT_A_LIST, TOO_LONG, BAD_ID, ID_LENGTH, BAD_SCORES, UNEQUAL, NOT_FINITE = range(-1, -8, -1)
+# What a list has in place of a count.
+NOT_A_LIST, TOO_LONG, BAD_ID, ID_LENGTH, BAD_SCORES, UNEQUAL, NOT_FINITE, UNSCORED = range(-1, -9, -1)
 
-_NIL = 0xC0
 _ALL_BITS = np.uint64(0xFFFFFFFFFFFFFFFF)
-_HIGH_BITS = np.uint64(0x8080808080808080)
-_EXPONENT = np.uint64(0x7FF0000000000000)
 
 
 class Entries(NamedTuple):
@@ -42,29 +31,9 @@ class Entries(NamedTuple):
 
 
 @step
-def _leading(data: ByteArray, at: int, size: int) -> np.uint64:
-    return load_word(data, at) >> np.uint64(64 - 8 * size)
-
-
-@step
-def read_header(data: ByteArray, at: int, end: int) -> tuple[int, int]:
-    """An array's length and where its items start. An absent or nil array has length -1; junk has -2."""
-    tag = np.int64(_leading(data, at, 1))
-    if at >= end or (tag == _NIL and at + 1 == end):
-        return -1, end
-    if 0x90 <= tag <= 0x9F:
-        return tag & 0x0F, at + 1  # type: ignore[return-value]
-    if tag != 0xDC and tag != 0xDD:
-        return -2, end
-    size = 2 if tag == 0xDC else 4
-    count = int(np.int64(_leading(data, at + 1, size)))
-    return (count, at + 1 + size) if count <= end - at else (-2, end)
-
-
-@step
 def _read_integer(data: ByteArray, at: int) -> tuple[np.uint64, bool, int]:
     """Magnitude, whether it is negative, and the bytes taken, which are 0 if this is no integer."""
-    tag = int(np.int64(_leading(data, at, 1)))
+    tag = int(np.int64(leading(data, at, 1)))
     if tag < 0x80:
         return np.uint64(tag), False, 1
     if tag >= 0xE0:
@@ -75,7 +44,7 @@ def _read_integer(data: ByteArray, at: int) -> tuple[np.uint64, bool, int]:
     signed = np.int64(load_word(data, at + 1)) >> (64 - 8 * size)
     if tag >= 0xD0 and signed < 0:
         return np.uint64(0) - np.uint64(signed), True, size + 1
-    return _leading(data, at + 1, size), False, size + 1
+    return leading(data, at + 1, size), False, size + 1
 
 
 @step
@@ -131,75 +100,68 @@ def copy_text(data: ByteArray, at: int, length: int, words: WordArray, used: int
 
 
 @step
-def _read_ids(data: ByteArray, at: int, end: int, count: int, entries: Entries, used: int) -> int:
-    """Returns how much of `entries.words` is then used, or a problem."""
+def read_ids(data: ByteArray, at: int, end: int, entries: Entries, used: int) -> tuple[int, int, int]:
+    """Returns the count and where the list ends, or a problem and `BROKEN`; and the words then used."""
     words, starts, lengths, hashes, _ = entries
+    kind, count, at = read_head(data, at)
+    if kind != ARRAY or count > end - at:
+        return NOT_A_LIST, BROKEN, used
+    if count > len(starts):
+        return TOO_LONG, BROKEN, used
     for entry in range(np.uint64(count)):
-        tag = int(np.int64(_leading(data, at, 1)))
+        tag = int(np.int64(leading(data, at, 1)))
         if 0xA0 <= tag <= 0xBF or 0xD9 <= tag <= 0xDB:
             length, at = tag & 0x1F, at + 1
             if tag >= 0xD9:
                 size = 1 << (tag - 0xD9)
-                length, at = int(np.int64(_leading(data, at, size))), at + size
+                length, at = int(np.int64(leading(data, at, size))), at + size
             if not 0 < length <= MAX_ID_BYTES:
-                return ID_LENGTH
+                return ID_LENGTH, BROKEN, used
             if at + length > end or used + ((length + 7) >> 3) > len(words):
-                return NOT_A_LIST
+                return NOT_A_LIST, BROKEN, used
             mixed = copy_text(data, at, length, words, used)
             at += length
         else:
             magnitude, negative, size = _read_integer(data, at)
             if size == 0:
-                return BAD_ID
+                return BAD_ID, BROKEN, used
             at += size
             if at > end or used + 3 > len(words):
-                return NOT_A_LIST
+                return NOT_A_LIST, BROKEN, used
             length = _spell(magnitude, negative, words, used)
             mixed = np.uint64(length)
             for word in range(used, used + ((length + 7) >> 3)):
                 mixed = _absorb(mixed, words[np.uint64(word)])
         starts[entry], lengths[entry], hashes[entry] = used, length, mixed
         used += (length + 7) >> 3
-    return used if at == end else NOT_A_LIST
+    return count, at, used
 
 
 @step
-def _read_scores(data: ByteArray, at: int, end: int, count: int, scores: FloatArray) -> int:
+def read_scores(data: ByteArray, at: int, end: int, scores: FloatArray) -> tuple[int, int]:
+    """Returns the count and where the list ends, or a problem or `UNSCORED`, and `BROKEN`."""
+    if leading(data, at, 1) == np.uint64(NIL):
+        return UNSCORED, BROKEN
+    kind, count, at = read_head(data, at)
+    if kind != ARRAY:
+        return BAD_SCORES, BROKEN
+    if count > len(scores):
+        return UNEQUAL, BROKEN
     for entry in range(np.uint64(count)):
-        tag = np.int64(_leading(data, at, 1))
+        tag = np.int64(leading(data, at, 1))
         if tag == 0xCB:
             score, at = np.uint64(load_word(data, at + 1)).view(np.float64), at + 9
         elif tag == 0xCA:
-            score, at = np.float64(np.uint32(_leading(data, at + 1, 4)).view(np.float32)), at + 5
+            score, at = np.float64(np.uint32(leading(data, at + 1, 4)).view(np.float32)), at + 5
         else:
             magnitude, negative, size = _read_integer(data, at)
             if size == 0:
-                return BAD_SCORES
+                return BAD_SCORES, BROKEN
             score, at = -np.float64(magnitude) if negative else np.float64(magnitude), at + size
         if not np.isfinite(score):
-            return NOT_FINITE
+            return NOT_FINITE, BROKEN
         scores[entry] = score + 0.0  # -0.0 and 0.0 are one score
-    return 0 if at == end else BAD_SCORES
-
-
-@step
-def read_list(
-    data: ByteArray, at: int, middle: int, end: int, entries: Entries, used: int
-) -> tuple[int, bool, int]:
-    """Read ids from `at` and scores from `middle`: the count or a problem, if scored, and words used."""
-    count, ids_at = read_header(data, at, middle)
-    if count < 0:
-        return NOT_A_LIST, False, used
-    if count > len(entries.starts):
-        return TOO_LONG, False, used
-    score_count, scores_at = read_header(data, middle, end)
-    if score_count != -1 and score_count != count:
-        return (BAD_SCORES if score_count == -2 else UNEQUAL), False, used
-    now_used = _read_ids(data, ids_at, middle, count, entries, used)
-    if now_used < 0:
-        return now_used, False, used
-    problem = _read_scores(data, scores_at, end, count, entries.scores) if score_count >= 0 else 0
-    return (problem if problem else count), score_count >= 0, now_used
+    return (count, at) if at <= end else (BAD_SCORES, BROKEN)
 
 
 @kernel
@@ -217,43 +179,3 @@ def make_entries(longest: int, word_count: int) -> Entries:
 def words_needed(byte_count: int, entry_count: int) -> int:
     """Enough for any list: no id takes more than two words beyond its share of the bytes."""
     return byte_count // 8 + 2 * entry_count + 4
-
-
-@kernel
-def check_lists(data: ByteArray, sizes: IntArray) -> tuple[IntArray, IntArray, IntArray]:
-    """Check rankings whose ids and scores alternate in `data`.
-
-    Returns each one's count or problem; a digest of its content, the same however it was encoded; and
-    which rankings need a closer look, for a problem or for text that is not ASCII.
-    """
-    total = len(sizes) // 2
-    largest = 0
-    for ranking in range(total):
-        largest = max(largest, sizes[2 * ranking])
-    longest = min(largest, MAX_CANDIDATES)
-    entries = make_entries(longest, words_needed(largest, longest))
-    counts, digests, doubtful = (
-        np.empty(total, np.int64),
-        np.empty(total, np.int64),
-        np.empty(total, np.int64),
-    )
-    at = doubts = 0
-    for ranking in range(total):
-        middle = at + sizes[2 * ranking]
-        end = middle + sizes[2 * ranking + 1]
-        count, scored, used = read_list(data, at, middle, end, entries, 0)
-        digest = bits = np.uint64(0)
-        for entry in range(np.uint64(max(count, 0))):
-            place = (
-                np.float64(entries.scores[entry]).view(np.uint64) if scored else _EXPONENT + np.uint64(entry)
-            )
-            digest += scramble(entries.hashes[entry] ^ place)
-        for word in range(np.uint64(used)):
-            bits |= entries.words[word]
-        # The low values are left to the statuses that carry no list.
-        counts[ranking], digests[ranking] = count, (digest >> np.uint64(2)) | np.uint64(1 << 62)
-        if count < 0 or bits & _HIGH_BITS:
-            doubtful[doubts] = ranking
-            doubts += 1
-        at = end
-    return counts, digests, doubtful[:doubts]

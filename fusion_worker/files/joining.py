@@ -9,8 +9,9 @@ from typing import TypeAlias
 
 import msgspec
 
-from fusion_worker.decode.checker import Checker
-from fusion_worker.decode.report import FAILED_DIGEST, SKIPPED_DIGEST, Rejection, Report
+from fusion_worker.decode.checker import Checker, naming
+from fusion_worker.decode.formats import pack, to_msgpack
+from fusion_worker.decode.report import FAILED_DIGEST, SKIPPED_DIGEST, Report
 from fusion_worker.errors import InputError
 from fusion_worker.files.scratch import Scratch, Spool
 from fusion_worker.join.probe import Addition, Probe, compare
@@ -34,22 +35,17 @@ class Joiner:
     def __init__(self, matchers: Matchers, describe: Callable[[int], str]) -> None:
         self._matchers = matchers
         self._describe = describe
+        self._checker = Checker(matchers)
 
-    def check(self, records: Iterable[Placed]) -> list[Report]:
+    def check(self, records: Sequence[Placed]) -> list[Report]:
         """Each report has its record's place as `offset`."""
-        checker = Checker(self._matchers)
-        for place, ranking in records:
-            try:
-                checker.admit(ranking, None, place)
-            except Rejection as rejection:
-                raise InputError(f"{self._describe(place)}: {rejection}") from None
-        reports, refused = checker.finish()
-        if refused:
-            report, problem = min(refused, key=lambda pair: pair[0].offset)
-            raise InputError(f"{self._naming(report)}: {problem}")
+        places, rankings = zip(*records, strict=True) if records else ((), ())
+        reports, refused = self._checker.read(list(map(to_msgpack, rankings)), places)
+        for index, rejection in refused.items():
+            raise InputError(f"{self._describe(places[index])}: {naming(rankings[index])}: {rejection}")
         return reports
 
-    def join(self, records: Iterable[Placed]) -> list[Probe]:
+    def join(self, records: Sequence[Placed]) -> list[Probe]:
         """Join records that include all there are for their probes."""
         probes: dict[str, Probe] = {}
         self._add(self.check(records), probes)
@@ -80,7 +76,7 @@ class Joiner:
         for block in blocks:
             reports = self._without_repeats(self.check(block), waiting, departed)
             if spool is not None:
-                spool.add((r.offset, r.ranking) for r in reports if r.ranking and r.probe not in waiting)
+                spool.add((r.offset, pack(r.message)) for r in reports if r.probe not in waiting)
                 reports = [report for report in reports if report.probe in waiting]
             self._add(reports, waiting)
             leaving = []

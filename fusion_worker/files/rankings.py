@@ -7,7 +7,7 @@ import msgspec
 
 from fusion_worker.align.aligner import Aligner
 from fusion_worker.decode.formats import pack
-from fusion_worker.decode.report import Rejection, Report
+from fusion_worker.decode.report import SKIPPED_DIGEST, Rejection, Report
 from fusion_worker.errors import InputError
 from fusion_worker.files.joining import Placed
 from fusion_worker.join.probe import Probe
@@ -64,11 +64,10 @@ def unpacked(reports: Sequence[Report], matchers: Matchers, depth: int | None = 
     """With `depth`, each list is also put in order and cut, exactly as fusion would."""
     aligner = Aligner(matchers, depth)
     for report in reports:
-        assert report.ranking is not None
-        listing = report.ranking.status in (None, "ok")
+        listing, packed = report.digest > SKIPPED_DIGEST, pack(report.message)
         if not listing:
-            report.ranking.candidates = report.ranking.scores = msgspec.Raw(b"\xc0")
-        ranking = _decode(_encode(report.ranking))
+            packed.candidates = packed.scores = msgspec.Raw(b"\xc0")
+        ranking = _decode(_encode(packed))
         if listing and depth is not None:
             probe = Probe(report.probe, [None] * len(matchers))
             probe.add(report)

@@ -18,6 +18,7 @@ from fusion_worker.compiled import (
     step,
     store_word,
 )
+from fusion_worker.decode.framing import put
 from fusion_worker.messages import FORMAT_VERSION, Decision, Result
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -28,15 +29,8 @@ decode_result = msgspec.msgpack.Decoder(Result).decode
 
 
 @step
-def _put(out: ByteArray, at: int, tag: int, number: int, size: int) -> int:
-    """A tag, then a number in `size` bytes."""
-    store_word(out, at, np.uint64(tag) << np.uint64(56) | np.uint64(number) << np.uint64(56 - 8 * size))
-    return at + 1 + size
-
-
-@step
 def _put_float(out: ByteArray, at: int, value: float) -> int:
-    store_word(out, _put(out, at, 0xCB, 0, 0), np.float64(value).view(np.uint64))
+    store_word(out, put(out, at, 0xCB, 0, 0), np.float64(value).view(np.uint64))
     return at + 9
 
 
@@ -45,8 +39,8 @@ def _put_list_header(
     out: ByteArray, at: int, labels: ByteArray, label_ends: IntArray, label: int, count: int
 ) -> int:
     for byte in range(label_ends[label - 1] if label else 0, label_ends[label]):
-        at = _put(out, at, labels[byte], 0, 0)
-    return _put(out, at, 0x90 | count, 0, 0) if count < 16 else _put(out, at, 0xDD, count, 4)
+        at = put(out, at, labels[byte], 0, 0)
+    return put(out, at, 0x90 | count, 0, 0) if count < 16 else put(out, at, 0xDD, count, 4)
 
 
 @kernel
@@ -80,7 +74,7 @@ def _write_lists(
         at = _put_list_header(out, at, labels, label_ends, 0, count)
         for place in range(count):
             start, length = id_starts[best[probe, place]], id_lengths[best[probe, place]]
-            at = _put(out, at, 0xA0 | length, 0, 0) if length < 32 else _put(out, at, 0xDA, length, 2)
+            at = put(out, at, 0xA0 | length, 0, 0) if length < 32 else put(out, at, 0xDA, length, 2)
             for word in range((length + 7) >> 3):
                 store_word(out, at + 8 * word, id_words[start + word])
             at += length
@@ -102,9 +96,9 @@ def _write_lists(
                 if whole != ranks[place]:
                     at = _put_float(out, at, ranks[place])
                 elif whole < 128:
-                    at = _put(out, at, whole if whole else 0xC0, 0, 0)
+                    at = put(out, at, whole if whole else 0xC0, 0, 0)
                 else:
-                    at = _put(out, at, 0xCE, whole, 4)
+                    at = put(out, at, 0xCE, whole, 4)
         ends[probe + 1] = at
     return out[:at], ends
 

@@ -244,7 +244,7 @@ class Join:
         home.dirty = True
 
     def _hold(self, probe: OpenProbe) -> None:
-        held_bytes = sum([r.size_bytes + _RANKING_BYTES for r in probe.reports if r and r.ranking])
+        held_bytes = sum([r.size_bytes + _RANKING_BYTES for r in probe.reports if r and r.message])
         self.held_bytes += held_bytes - probe.held_bytes
         probe.held_bytes = held_bytes
         home = self.homes[probe.home]
@@ -266,4 +266,4 @@ class Join:
                 self.held_bytes -= probe.held_bytes
                 probe.held_bytes = 0
                 for report in filter(None, probe.reports):
-                    report.ranking = None
+                    report.message, report.terms = b"", None

@@ -118,9 +118,7 @@ def restore(probe_id: str, row: Row) -> Probe:
     for matcher, stored in enumerate(row.reports):
         if stored is not None:
             source = Source(stored.topic, stored.partition, row.read_at_ms, row.appended_at_ms)
-            probe.add(
-                Report(None, probe_id, matcher, 0, stored.size_bytes, source, stored.offset, stored.digest)
-            )
+            probe.add(Report(probe_id, matcher, 0, stored.size_bytes, source, stored.offset, stored.digest))
     return probe
 
 

@@ -46,8 +46,8 @@ def latest_versions(probes: Sequence[Probe], names: Sequence[str]) -> dict[str, 
     for matcher, name in enumerate(names):
         for probe in reversed(probes):
             report = probe.reports[matcher]
-            if report and report.ranking:
-                if report.ranking.matcher_version is not None:
-                    versions[name] = str(report.ranking.matcher_version)[:MAX_VERSION_LENGTH]
+            if report and report.terms:
+                if report.terms.matcher_version is not None:
+                    versions[name] = report.terms.matcher_version
                 break
     return versions

@@ -5,13 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from fusion_worker.log.interface import Log
-from fusion_worker.monitor.fleet import Fleet
-from fusion_worker.monitor.sampler import Sampler
 from fusion_worker.settings import Settings
 from fusion_worker.worker.fusing import LiveFusion
 from fusion_worker.worker.health import Health
 from fusion_worker.worker.intake import Intake
 from fusion_worker.worker.metrics import Metrics
+from fusion_worker.worker.monitoring import Monitoring
 from fusion_worker.worker.shadows import Shadows
 from fusion_worker.worker.topics import InternalTopics
 
@@ -27,8 +26,7 @@ class Context:
     intake: Intake
     fusion: LiveFusion
     shadows: Shadows
-    sampler: Sampler
-    fleet: Fleet
+    monitoring: Monitoring
     # How much of a topic's size limit records may take. Recompression by the broker can add to a batch,
     # and a limit may not be readable, so this halves whenever a record is refused for its size.
     size_share: float = 0.99

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 
 from fusion_worker.align import reshape
 from fusion_worker.align.batch import Batch
-from fusion_worker.fusion.isolation import START_SECONDS, Isolated, IsolatedPipeline, StrategyLost
+from fusion_worker.fusion.child import START_SECONDS, PluginLost
+from fusion_worker.fusion.isolation import Isolated, IsolatedPipeline
 from fusion_worker.fusion.pipeline import Fused, Pipeline
 from fusion_worker.fusion.recipe import Recipe
 from fusion_worker.fusion.trial import trial_probes
@@ -35,7 +36,7 @@ class LiveFusion:
 
     def swap(self, pipeline: Pipeline, hang_seconds: float) -> None:
         self.close()
-        self.pipeline, self._hang_seconds = pipeline, hang_seconds
+        self.pipeline, self.hang_seconds = pipeline, hang_seconds
         self._losses, self._left_out_until = 0, float("-inf")
         self._metrics.strategy.clear()
         self._metrics.strategy.labels(pipeline.strategy.name, pipeline.model_hash).set(1)
@@ -48,7 +49,7 @@ class LiveFusion:
     def fuse(self, probes: Sequence[Probe], batch: Batch, isolated: bool) -> Fused:
         if isolated:
             return self._fuse_isolated(probes, batch)
-        self._health.doing(STRATEGY, self._hang_seconds)
+        self._health.doing(STRATEGY, self.hang_seconds)
         return self.pipeline.fuse(probes, batch)
 
     def close(self) -> None:
@@ -59,13 +60,13 @@ class LiveFusion:
     def _fuse_isolated(self, probes: Sequence[Probe], batch: Batch) -> Fused:
         if self._clock() < self._left_out_until:
             return self.pipeline.fall_back(probes, batch)
-        self._isolated = self._isolated or self._isolate(self.pipeline.recipe, self._hang_seconds)
-        self._health.doing("the isolated strategy", START_SECONDS + 2 * self._hang_seconds)
+        self._isolated = self._isolated or self._isolate(self.pipeline.recipe, self.hang_seconds)
+        self._health.doing("the isolated strategy", START_SECONDS + 2 * self.hang_seconds)
         try:
             fused = self._isolated.fuse(probes)
             self._losses = 0
             return fused
-        except StrategyLost as error:
+        except PluginLost as error:
             if len(probes) == 1:
                 logger.error("%s; the default strategy stands in for that probe", error)
                 self._losses += 1

@@ -12,7 +12,7 @@ from typing import NamedTuple
 logger = logging.getLogger(__name__)
 
 HUNG_EXIT_STATUS = 70
-STRATEGY = "the strategy"
+STRATEGY, FORMAT = PLUGINS = ("the strategy", "a format plugin")
 _TICK_SECONDS = 0.5
 # The liveness check fails for this long before the process ends.
 _GRACE_SECONDS = 3

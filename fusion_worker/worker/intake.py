@@ -1,25 +1,28 @@
-"""Records in, checked rankings out, each on its way to its probe's home."""
+"""Records in, checked rankings out."""
 
+import itertools
 from collections.abc import Callable, Collection, Iterable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from fusion_worker.decode.checker import Checker
-from fusion_worker.decode.formats import MessageFormat
 from fusion_worker.decode.report import Rejection, Report, Source
-from fusion_worker.errors import InputError, SettingsError
-from fusion_worker.fusion.registry import installed
 from fusion_worker.log.interface import Chunk, Partition
-from fusion_worker.log.partitioner import partitions_of
 from fusion_worker.matchers import Matchers
-from fusion_worker.messages import PackedRanking, Ranking
 from fusion_worker.settings import Settings
+from fusion_worker.worker.translation import InputPlan, Records, Translated, Translator
+
+Translate: TypeAlias = Callable[[Translator, Records], Translated]
 
 
-class Refused(NamedTuple):
+class Record(NamedTuple):
     origin: Partition
     offset: int
     key: bytes | None
     value: bytes | None
+
+
+class Refused(NamedTuple):
+    record: Record
     rejection: Rejection
 
 
@@ -28,97 +31,88 @@ class Decoded:
 
     def __init__(self) -> None:
         self.reports: list[Report] = []
+        self.probe_keys: list[bytes] = []  # each report's probe in UTF-8
+        self.records = Records([], [])  # and the record that it came from
         self.refused: list[Refused] = []
-        self.chunks: dict[int, Chunk] = {}  # by the id of the `Source` that their reports share
-        self._places: dict[int, dict[int, int]] = {}
+        self._places: dict[int, int] = {}
 
-    def record(self, report: Report) -> tuple[Partition, int, bytes | None, bytes | None]:
-        """The origin, offset, key and value that a report came from."""
-        source = id(report.source)
-        chunk = self.chunks[source]
-        if source not in self._places:
-            self._places[source] = {offset: place for place, offset in enumerate(chunk.offsets)}
-        place = self._places[source][report.offset]
-        return chunk.partition, report.offset, chunk.keys[place], chunk.values[place]
-
-
-class _Input(NamedTuple):
-    decode: Callable[[bytes, bytes | None, str | None], Ranking | PackedRanking]
-    format_name: str
-    matcher: str | None
+    def record(self, report: Report) -> Record:
+        self._places = self._places or {id(each): place for place, each in enumerate(self.reports)}
+        place, source = self._places[id(report)], report.source
+        assert source is not None
+        keys, values = self.records
+        return Record(Partition(source.topic, source.partition), report.offset, keys[place], values[place])
 
 
 class Intake:
     def __init__(self, settings: Settings, matchers: Matchers) -> None:
-        self._checker = Checker(matchers)
-        self._max_bytes = settings.join.max_message_bytes
-        self._inputs: dict[str, _Input] = {}
-        for source in settings.topics.all_inputs:
-            message_format: MessageFormat = installed().find("format", source.format)()
-            message_format.distances = matchers.distances
-            if message_format.needs_matcher and source.matcher is None:
-                raise SettingsError(
-                    f"{source.format} messages name no matcher, so list topic {source.topic} under "
-                    "[[topics.inputs]] with its `matcher`"
-                )
-            self._inputs[source.topic] = _Input(message_format.decode, source.format, source.matcher)
+        self._matchers, self._checker = matchers, Checker(matchers)
+        max_bytes = settings.join.max_message_bytes
+        self._translators = {
+            each.topic: Translator(
+                InputPlan(each.topic, each.format, each.matcher, matchers.distances, max_bytes)
+            )
+            for each in settings.topics.all_inputs
+        }
 
     @property
     def topics(self) -> Collection[str]:
-        return self._inputs.keys()
+        return self._translators.keys()
 
-    def decode(self, chunks: Iterable[Chunk], now_ms: int) -> Decoded:
+    def decode(
+        self, chunks: Iterable[Chunk], now_ms: int, translate: Translate = Translator.translate
+    ) -> Decoded:
         decoded = Decoded()
-        sources = []  # kept alive, so that their ids stay unique
-        for chunk in chunks:
-            sources.append(Source(*chunk.partition, now_ms, chunk.appended_at_ms or now_ms))
-            decoded.chunks[id(sources[-1])] = chunk
-            self._admit(chunk, sources[-1], decoded.refused)
-        decoded.reports, bad_lists = self._checker.finish()
-        decoded.refused += [Refused(*decoded.record(report), rejection) for report, rejection in bad_lists]
+        for topic, of_topic in itertools.groupby(chunks, lambda chunk: chunk.partition.topic):
+            keys: list[bytes | None] = []
+            values: list[bytes | None] = []
+            offsets: list[int] = []
+            sources: list[Source] = []
+            for chunk in of_topic:
+                keys += chunk.keys
+                values += chunk.values
+                offsets += chunk.offsets
+                sources += [Source(*chunk.partition, now_ms, chunk.appended_at_ms or now_ms)] * len(
+                    chunk.offsets
+                )
+            reports, probe_keys, refused = self._read(
+                topic, Records(keys, values), offsets, sources, translate
+            )
+            if refused:
+                for place, rejection in sorted(refused.items()):
+                    origin = Partition(topic, sources[place].partition)
+                    record = Record(origin, offsets[place], keys[place], values[place])
+                    decoded.refused.append(Refused(record, rejection))
+                kept = [place not in refused for place in range(len(keys))]
+                keys, values = list(itertools.compress(keys, kept)), list(itertools.compress(values, kept))
+            decoded.reports += reports
+            decoded.probe_keys += probe_keys
+            decoded.records.keys.extend(keys)
+            decoded.records.values.extend(values)
         return decoded
 
-    def _admit(self, chunk: Chunk, source: Source, refused: list[Refused]) -> None:
-        decode, format_name, bound_matcher = self._inputs.get(source.topic, _UNKNOWN_INPUT)
-        admit, max_bytes = self._checker.admit, self._max_bytes
-        for offset, key, value in zip(chunk.offsets, chunk.keys, chunk.values, strict=True):
-            try:
-                if not value:
-                    raise Rejection("malformed", "the message is empty")
-                size_bytes = len(value)
-                if size_bytes > max_bytes:
-                    raise Rejection(
-                        "too_large", f"the message has {size_bytes} bytes, and the limit is {max_bytes}"
-                    )
-                ranking = decode(value, key, bound_matcher)
-                if key and key != ranking.probe.encode():
-                    raise Rejection("wrong_key", "the record's key is not its `probe`")
-                if bound_matcher is not None and ranking.matcher != bound_matcher:
-                    raise Rejection("wrong_matcher", f"this topic takes rankings from {bound_matcher!r} only")
-                report = admit(ranking, source, offset)
-                if size_bytes > report.size_bytes:
-                    report.size_bytes = size_bytes  # its lists keep the whole message alive
-            except Exception as error:  # a format is a plugin, and may raise anything
-                refused.append(
-                    Refused(chunk.partition, offset, key, value, _as_rejection(error, format_name))
-                )
+    def _read(
+        self, topic: str, records: Records, offsets: list[int], sources: list[Source], translate: Translate
+    ) -> tuple[list[Report], list[bytes], dict[int, Rejection]]:
+        """The good rankings, their probes in UTF-8, and by place the refused records."""
+        translator = self._translators.get(topic)
+        if translator is None:
+            reason = "forwarded from a topic that is not among this worker's inputs"
+            return [], [], dict.fromkeys(range(len(offsets)), Rejection("wrong_matcher", reason))
+        messages, refusals = translate(translator, records)
+        reports, refused = self._checker.read(messages, offsets, sources)
+        refused |= {place: Rejection(*refusal) for place, refusal in refusals.items()}
+        probe_keys = [report.probe.encode() for report in reports]
+        bound = translator.plan.matcher
+        allowed = self._matchers.index.get(bound or "")
+        if probe_keys == records.keys and (bound is None or all([r.matcher == allowed for r in reports])):
+            return reports, probe_keys, refused
 
-
-def _as_rejection(error: Exception, format_name: str) -> Rejection:
-    if isinstance(error, Rejection):
-        return error
-    cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-    return Rejection("malformed", f"not a {format_name} ranking: {cause}")
-
-
-def _refuse_topic(value: bytes, key: bytes | None, matcher: str | None) -> Ranking:
-    raise Rejection("wrong_matcher", "forwarded from a topic that is not among this worker's inputs")
-
-
-_UNKNOWN_INPUT = _Input(_refuse_topic, "", None)
-
-
-def homes_of(reports: list[Report], home_count: int) -> list[int]:
-    if home_count == 1:
-        return [0] * len(reports)
-    return partitions_of([report.probe.encode() for report in reports], home_count)
+        places = [place for place in range(len(offsets)) if place not in refused]
+        for place, report, probe_key in zip(places, reports, probe_keys, strict=True):
+            if records.keys[place] and records.keys[place] != probe_key:
+                refused[place] = Rejection("wrong_key", "the record's key is not its `probe`")
+            elif bound is not None and report.matcher != allowed:
+                refused[place] = Rejection("wrong_matcher", f"this topic takes rankings from {bound!r} only")
+        kept = [place not in refused for place in places]
+        return list(itertools.compress(reports, kept)), list(itertools.compress(probe_keys, kept)), refused

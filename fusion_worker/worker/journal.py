@@ -60,7 +60,7 @@ class Journal:
             )
 
     def hang_notes(self, homes: Collection[int]) -> list[Outgoing]:
-        """Tell the next owner that the strategy hung here."""
+        """Tell the next owner that a plugin hung here."""
         return [Outgoing(self._topics.journal, home, [_HANG_KEY], [b""]) for home in homes]
 
     def recover(self, join: Join, lookback: Lookback) -> bool:

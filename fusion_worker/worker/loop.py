@@ -6,17 +6,16 @@ from collections.abc import Callable
 from contextlib import closing
 
 from fusion_worker.log.interface import AccessError, Assignment, Log, LogError, Member, TooLargeError
-from fusion_worker.monitor.fleet import Fleet
-from fusion_worker.monitor.sampler import Sampler
 from fusion_worker.settings import Settings
 from fusion_worker.worker.context import Context
 from fusion_worker.worker.fusing import LiveFusion
-from fusion_worker.worker.health import STRATEGY, Health
+from fusion_worker.worker.health import PLUGINS, Health
 from fusion_worker.worker.inputs import STUCK_SECONDS, TopicsChanged
 from fusion_worker.worker.intake import Intake
 from fusion_worker.worker.journal import find_home_count
 from fusion_worker.worker.lookback import Lookback
 from fusion_worker.worker.metrics import Metrics
+from fusion_worker.worker.monitoring import Monitoring
 from fusion_worker.worker.ownership import Ownership
 from fusion_worker.worker.reload import Strategies
 from fusion_worker.worker.shadows import Shadows
@@ -56,8 +55,7 @@ class Worker:
             intake=Intake(settings, matchers),
             fusion=LiveFusion(strategies.pipeline, strategies.hang_seconds, health, metrics, clock),
             shadows=Shadows(log, registry),
-            sampler=Sampler(matchers, settings.monitor, registry),
-            fleet=Fleet(matchers, settings.monitor, registry),
+            monitoring=Monitoring(matchers, settings.monitor, metrics),
         )
         self.context.shadows.configure(strategies.shadows)
         self.stopping = False
@@ -110,7 +108,7 @@ class Worker:
     def last_words(self, activity: str) -> None:
         """For the watchdog's thread, when the loop has hung."""
         try:
-            if activity == STRATEGY and self._ownership is not None:
+            if activity in PLUGINS and self._ownership is not None:
                 self._ownership.note_hang()
         except LogError as error:
             logger.warning("could not tell the next owner about the hang: %s", error)
@@ -202,6 +200,8 @@ class Worker:
         context, pipeline = self.context, strategies.pipeline
         context.fusion.swap(pipeline, strategies.hang_seconds)
         context.shadows.configure(strategies.shadows)
-        context.fleet.offer_model_baseline(pipeline.recipe.model.baseline)
+        context.monitoring.guarded(
+            context.monitoring.fleet.offer_model_baseline, pipeline.recipe.model.baseline
+        )
         context.metrics.reloads["applied"].inc()
         logger.info("now fusing with %s, model %s", pipeline.strategy.name, pipeline.model_hash)

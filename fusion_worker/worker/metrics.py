@@ -102,6 +102,7 @@ class Metrics:
         self.log_errors = counter(
             "log_errors", "Failures after which the worker dropped its memory and recovered."
         )
+        self.monitor_faults = counter("monitor_faults", "Failures of the monitor, past which fusion went on.")
         self.reloads = counters("reloads", "Changes of strategy or model.", "outcome", ["applied", "refused"])
         self.reload_refused = gauge(
             "reload_refused", "1 while the files on disk hold a change that was refused."

@@ -17,6 +17,7 @@ from fusion_worker.worker.clock import LogClock
 from fusion_worker.worker.context import Context
 from fusion_worker.worker.deadlines import Deadlines
 from fusion_worker.worker.drift import DriftOwner
+from fusion_worker.worker.formats import GuardedFormats
 from fusion_worker.worker.inputs import Inputs
 from fusion_worker.worker.journal import Journal
 from fusion_worker.worker.lookback import Lookback
@@ -80,11 +81,13 @@ class Ownership(contextlib.ExitStack):
         self._writer = self.enter_context(contextlib.closing(writer))
         self._outbox = Outbox(topics, limits, context.metrics)
         lookback = Lookback(context.log, self._new_reader(), context.clock, self._keep_waiting)
-        self._routing = Routing(context, join, self._outbox)
         self._publishing = Publishing(context, self._outbox, lookback)
 
         hang_noted = self._journal.recover(join, lookback)
         self._strikes = Strikes(join.homes.values(), context.name, hang_noted)
+        self._formats = GuardedFormats(context, self._strikes.isolate)
+        self.callback(self._formats.end_isolation)
+        self._routing = Routing(context, join, self._outbox, self._formats.translate)
         self._inputs = Inputs(context, join, self._new_reader())
         self._inputs.timed_topics.update(
             name for name, config in configs.items() if keeps_append_time(config)
@@ -123,6 +126,7 @@ class Ownership(contextlib.ExitStack):
         if deadlines.caught_up and self._strikes.pending:
             self._strikes.clear()
             self._context.fusion.close()
+            self._formats.end_isolation()
         now_ms, records = clock.now_ms(), sum(len(chunk.offsets) for chunk in chunks)
         if self._pace.due(now_ms, self._changed(now_ms), bool(self._outbox), records):
             self.commit()
@@ -133,7 +137,8 @@ class Ownership(contextlib.ExitStack):
 
     def commit(self) -> None:
         context, began_ms = self._context, self._clock.now_ms()
-        if summary := context.sampler.summary():
+        monitoring = context.monitoring
+        if summary := monitoring.guarded(monitoring.sampler.summary):
             self._outbox.add(context.topics.monitor, 0, [None], [summary])
         if self._drift and self._drift.due(began_ms):
             self._drift.store(began_ms, self._outbox)
@@ -148,7 +153,7 @@ class Ownership(contextlib.ExitStack):
         for appended_ms, count in self._last_appends.items():
             context.metrics.latency_seconds.observe(self._clock.age_seconds(appended_ms), count)
         self._last_appends.clear()
-        context.sampler.committed()
+        monitoring.guarded(monitoring.sampler.committed)
         context.shadows.committed()
 
     def hand_over(self) -> None:
@@ -157,7 +162,7 @@ class Ownership(contextlib.ExitStack):
         self.commit()
 
     def note_hang(self) -> None:
-        """Called by the watchdog, while the loop is stuck in the strategy and so not using the writer."""
+        """Called by the watchdog, while the loop is stuck in a plugin and so not using the writer."""
         self._writer.commit(self._journal.hang_notes(self.join.homes), self._fence_offset, self.assignment)
 
     def _write(self) -> None:
@@ -211,10 +216,10 @@ class Ownership(contextlib.ExitStack):
 
     def _let_go(self) -> None:
         context = self._context
-        context.sampler.discard()
+        context.monitoring.sampler.discard()
         context.shadows.discard()
         context.fusion.close()
-        context.fleet.stop()
+        context.monitoring.fleet.stop()
         context.health.stuck = None
         context.metrics.measure_memory([])
         for gauge in (context.metrics.open_probes, context.metrics.open_bytes, context.metrics.lag):

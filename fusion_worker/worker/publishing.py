@@ -1,9 +1,11 @@
 """Turns what the join closed into results and revisions in the outbox."""
 
 import collections
-import copy
 import logging
+import operator
 from collections.abc import Iterator, Sequence
+
+import msgspec
 
 from fusion_worker.decode.report import Report
 from fusion_worker.join.probe import Probe
@@ -16,6 +18,7 @@ from fusion_worker.worker.outbox import Outbox
 logger = logging.getLogger(__name__)
 
 _FETCH_BYTES = 16 << 20
+_content = operator.attrgetter("probe", "matcher", "digest")
 
 
 class Publishing:
@@ -42,7 +45,7 @@ class Publishing:
             self._outbox.add_results(topic, batch.probes, fused.values)
             self._outbox.count(context.metrics.fallbacks, fused.fallbacks)
             if topic == context.settings.topics.results:
-                context.sampler.observe(group, batch)
+                context.monitoring.guarded(context.monitoring.sampler.observe, group, batch)
                 context.shadows.observe(group, fused.values)
                 if any(fused.decisions):
                     for decision, amount in collections.Counter(filter(None, fused.decisions)).items():
@@ -50,54 +53,45 @@ class Publishing:
 
     def _with_rankings(self, probes: Sequence[Probe]) -> Iterator[Sequence[Probe]]:
         """The probes with their rankings in memory, in parts that are fetched and let go one at a time."""
-        if None not in [report.ranking for probe in probes for report in probe.reports if report]:
+        if all([report.message for probe in probes for report in probe.reports if report]):
             yield probes
             return
-        part: list[Probe] = []
-        absent: list[Report] = []
-        size_bytes = 0
-        for place, probe in enumerate(probes, 1):
-            # Copies, so that fetched rankings do not live as long as the closings.
-            reports = [report and copy.copy(report) for report in probe.reports]
-            part.append(Probe(probe.id, reports, probe.awaited_bits, probe.reported_bits, probe.revision))
-            for report in reports:
-                if report and report.ranking is None:
-                    absent.append(report)
-                    size_bytes += report.size_bytes
-            if size_bytes >= _FETCH_BYTES or place == len(probes):
-                self._fetch(absent)
-                self._drop_lost(part)
-                yield part
-                part, absent, size_bytes = [], [], 0
+        first = size_bytes = 0
+        for end, probe in enumerate(probes, 1):
+            size_bytes += sum(report.size_bytes for report in probe.reports if report and not report.message)
+            if size_bytes >= _FETCH_BYTES or end == len(probes):
+                yield self._refilled(probes[first:end])
+                first, size_bytes = end, 0
 
-    def _fetch(self, reports: list[Report]) -> None:
+    def _refilled(self, probes: Sequence[Probe]) -> list[Probe]:
+        """Copies, so that fetched rankings do not live as long as the closings."""
+        absent = [report for probe in probes for report in probe.reports if report and not report.message]
+        # By content and not by place, as a topic may have been made anew.
+        fetched = {_content(report): report for report in self._fetch(absent)}
+        if lost := sum(_content(report) not in fetched for report in absent):
+            self._outbox.count(self._context.metrics.lost["ranking"], lost)
+            logger.error(
+                "%d earlier rankings are gone from their input topic, and their matchers count as timed_out; "
+                "keep input for longer than join.remember_incomplete_seconds",
+                lost,
+            )
+
+        def whole(report: Report | None) -> Report | None:
+            if report is None or report.message:
+                return report
+            found = fetched.get(_content(report))
+            return found and msgspec.structs.replace(found, source=report.source, offset=report.offset)
+
+        return [
+            Probe(p.id, list(map(whole, p.reports)), p.awaited_bits, p.reported_bits, p.revision)
+            for p in probes
+        ]
+
+    def _fetch(self, reports: list[Report]) -> list[Report]:
         intake = self._context.intake
         wanted: dict[Partition, set[int]] = {}
         for report in reports:
             if report.source and report.source.topic in intake.topics:
                 origin = Partition(report.source.topic, report.source.partition)
                 wanted.setdefault(origin, set()).add(report.offset)
-        if not wanted:
-            return
-        fetched = intake.decode(self._lookback.records_at(wanted), 0).reports
-        # By content and not by place, as a topic may have been made anew.
-        rankings = {(report.probe, report.matcher, report.digest): report.ranking for report in fetched}
-        for report in reports:
-            report.ranking = rankings.get((report.probe, report.matcher, report.digest))
-
-    def _drop_lost(self, probes: list[Probe]) -> None:
-        lost = [
-            (probe, report)
-            for probe in probes
-            for report in probe.reports
-            if report and report.ranking is None
-        ]
-        for probe, report in lost:
-            probe.reports[report.matcher] = None
-        if lost:
-            self._outbox.count(self._context.metrics.lost["ranking"], len(lost))
-            logger.error(
-                "%d earlier rankings are gone from their input topic, and their matchers count as timed_out; "
-                "keep input for longer than join.remember_incomplete_seconds",
-                len(lost),
-            )
+        return intake.decode(self._lookback.records_at(wanted), 0).reports if wanted else []

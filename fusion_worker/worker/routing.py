@@ -10,9 +10,10 @@ from fusion_worker.decode.report import Rejection, Report
 from fusion_worker.join.probe import conflict
 from fusion_worker.join.state import Closings, Join
 from fusion_worker.log.interface import Chunk, Partition
+from fusion_worker.log.partitioner import partitions_of
 from fusion_worker.versioned import DECODE_ERRORS
 from fusion_worker.worker.context import Context
-from fusion_worker.worker.intake import Decoded, homes_of
+from fusion_worker.worker.intake import Decoded, Translate
 from fusion_worker.worker.outbox import Outbox
 
 FORWARD_FORMAT_VERSION = 1
@@ -35,8 +36,8 @@ _matcher_of, _partition_of = operator.attrgetter("matcher"), operator.attrgetter
 
 
 class Routing:
-    def __init__(self, context: Context, join: Join, outbox: Outbox) -> None:
-        self._context, self._join, self._outbox = context, join, outbox
+    def __init__(self, context: Context, join: Join, outbox: Outbox, translate: Translate) -> None:
+        self._context, self._join, self._outbox, self._translate = context, join, outbox, translate
 
     def take(self, chunks: Sequence[Chunk], now_ms: int, closings: Closings) -> list[int]:
         """Returns when the records were first appended, a time for each run of them."""
@@ -52,8 +53,8 @@ class Routing:
     def _add(self, chunks: list[Chunk], now_ms: int, closings: Closings) -> int:
         """Returns how many rankings had arrived away from their home."""
         join, outbox, count = self._join, self._outbox, self._join.home_count
-        decoded = self._context.intake.decode(chunks, now_ms)
-        reports, homes = decoded.reports, homes_of(decoded.reports, count)
+        decoded = self._context.intake.decode(chunks, now_ms, self._translate)
+        reports, homes = decoded.reports, partitions_of(decoded.probe_keys, count)
         arrivals = list(map(_partition_of, reports))
         strays = (
             0
@@ -65,8 +66,8 @@ class Routing:
         join.add(reports, homes, max(chunk.appended_at_ms or now_ms for chunk in chunks), closings)
         for matcher, amount in collections.Counter(map(_matcher_of, reports)).items():
             outbox.count(self._context.metrics.rankings[matcher], amount)
-        for record in decoded.refused:
-            outbox.add_dead_letter(*record)
+        for record, rejection in decoded.refused:
+            outbox.add_dead_letter(*record, rejection)
         for report in closings.conflicts:
             outbox.add_dead_letter(*decoded.record(report), conflict())
         closings.conflicts.clear()
@@ -76,16 +77,15 @@ class Routing:
         """Send on what belongs to other workers, and return the rest."""
         kept_reports, kept_homes = [], []
         leaving: dict[int, list[bytes]] = collections.defaultdict(list)
-        for report, home in zip(decoded.reports, homes, strict=True):
+        for report, home, key, value in zip(decoded.reports, homes, *decoded.records, strict=True):
             if home in self._join.homes:
                 kept_reports.append(report)
                 kept_homes.append(home)
             else:
-                assert report.source is not None
-                origin, offset, key, value = decoded.record(report)
-                forward = Forward(
-                    FORWARD_FORMAT_VERSION, *origin, offset, report.source.appended_at_ms, key, value
-                )
+                source = report.source
+                assert source is not None
+                origin = (source.topic, source.partition, report.offset, source.appended_at_ms)
+                forward = Forward(FORWARD_FORMAT_VERSION, *origin, key, value)
                 leaving[home].append(_encode(forward))
         for home, values in leaving.items():
             self._outbox.add(self._context.topics.forwarded, home, [None] * len(values), values)

@@ -1,4 +1,4 @@
-"""Keeps one probe that takes a strategy down from taking down every worker in turn."""
+"""Keeps one probe that takes a plugin down from taking down every worker in turn."""
 
 import logging
 from collections.abc import Collection
@@ -7,7 +7,7 @@ from fusion_worker.join.home import Home
 
 logger = logging.getLogger(__name__)
 
-# After this many owners in a row have ended before catching up, the strategy is the suspect.
+# After this many owners in a row have ended before catching up, a plugin is the suspect.
 _STRIKES_TO_ISOLATE = 2
 
 
@@ -24,7 +24,7 @@ class Strikes:
             self.isolate |= earlier >= _STRIKES_TO_ISOLATE
             home.owner, home.strikes = owner, earlier + 1
         if self.isolate:
-            logger.warning("earlier owners ended before catching up, so the strategy runs isolated for now")
+            logger.warning("earlier owners ended before catching up, so plugins run isolated for now")
 
     def clear(self) -> None:
         self.pending = self.isolate = False

@@ -12,6 +12,7 @@ from fusion_worker.log.interface import ANY_PARTITION, LogError, Outgoing, Parti
 from fusion_worker.log.kafka_python.brokers import Brokers, by_broker, by_topic
 from fusion_worker.log.kafka_python.encoding import Identity, build_batch
 from fusion_worker.log.kafka_python.faults import TransientError, fault
+from fusion_worker.log.partitioner import partitions_of
 
 _ALL_REPLICAS = -1
 _ROUND_BYTES = 4 << 20
@@ -61,8 +62,6 @@ def _partition_count(brokers: Brokers, topic: str) -> int:
 def _choose_partitions(keys: Sequence[bytes | None], count: int) -> list[int]:
     if count == 1:
         return [0] * len(keys)
-    from fusion_worker.log.partitioner import partitions_of  # Loads numba, which a reader never needs.
-
     numbers = partitions_of([key or b"" for key in keys], count)
     if None not in keys:
         return numbers

@@ -1,17 +1,20 @@
-"""Fetched record batches (Kafka's format 2) as columns, with no object for each record.
+"""Fetched record batches (Kafka's format 2) as columns.
 
-Only `bytes` are indexed and sliced, so damaged input can raise, but never reach outside its buffer.
+Python only slices `bytes` here, so damaged input can raise, but never reach outside its buffer.
 """
 
 import struct
 from collections.abc import Iterable, Iterator
+from typing import TypeAlias
 
+import numpy as np
 from crc32c import crc32c
 from kafka.record.default_records import DefaultRecordBase as Format
-from kafka.record.util import decode_varint
 
+from fusion_worker.compiled import concatenated
 from fusion_worker.log.interface import Chunk, LogError, Partition
 from fusion_worker.log.kafka_python.inflating import inflate
+from fusion_worker.log.kafka_python.records import RUN, find_records
 
 CHUNK_BYTES = 1 << 20
 CHUNK_RECORDS = 1024
@@ -23,6 +26,9 @@ _LENGTH_END, _CRC_END = Format.AFTER_LEN_OFFSET, Format.ATTRIBUTES_OFFSET
 _CODEC, _APPEND_TIME = Format.CODEC_MASK, Format.TIMESTAMP_TYPE_MASK
 _TRANSACTIONAL, _CONTROL = Format.TRANSACTIONAL_MASK, Format.CONTROL_MASK
 _ABORT_KEY = b"\0\0\0\0"
+
+# Whole records in a row, with their batch's base offset and append time.
+_Run: TypeAlias = tuple[bytes | memoryview, int, int | None]
 
 
 class _Aborts:
@@ -40,9 +46,8 @@ class _Aborts:
     def note_marker(self, producer: int, offset: int, marker: bytes) -> None:
         # Compaction can leave a marker's batch empty.
         if marker and self.covers(producer, offset):
-            parsed = Chunk(Partition("", 0), [], [], [], 0)
-            _read_records(marker, 0, len(marker), 0, parsed)
-            if parsed.keys == [_ABORT_KEY]:
+            keys = [chunk.keys for chunk, _ in _cut(Partition("", 0), 0, [(marker, 0, None)])]
+            if keys == [[_ABORT_KEY]]:
                 self._producers.remove(producer)
 
 
@@ -53,92 +58,58 @@ def read_chunks(
 
     `aborted` holds the producer id and first offset of every aborted transaction that overlaps the data.
     """
-    chunk, chunk_bytes = Chunk(partition, [], [], [], position), 0
-    aborts, view, end = _Aborts(aborted), memoryview(data), 0
     try:
-        while (body := end + _HEADER_BYTES) <= len(data):
-            start = end
-            base, length, magic, crc, flags, span, time_ms, producer = _unpack_header(data, start)
-            if (end := start + _LENGTH_END + length) > len(data):
-                break  # The broker cuts the last batch off at the fetch's limit.
-            if magic != 2 or end < body or crc32c(view[start + _CRC_END : end]) != crc:
-                raise ValueError
-            if flags & _CONTROL:
-                aborts.note_marker(producer, base + span, data[body:end])
-            elif not (flags & _TRANSACTIONAL and aborts.covers(producer, base + span)):
-                codec = flags & _CODEC
-                for block, at, stop in inflate(codec, data[body:end]) if codec else ((data, body, end),):
-                    while at < stop:
-                        wanted, begun = chunk.next_offset, at
-                        at = _read_records(block, at, stop, base, chunk)
-                        if chunk.next_offset > wanted:
-                            chunk.appended_at_ms = time_ms if flags & _APPEND_TIME else None
-                            chunk_bytes += at - begun
-                            if chunk_bytes >= CHUNK_BYTES or len(chunk.offsets) >= CHUNK_RECORDS:
-                                position = chunk.next_offset
-                                yield chunk, chunk_bytes
-                                chunk, chunk_bytes = Chunk(partition, [], [], [], position), 0
-            if chunk.next_offset <= base + span:
-                chunk.next_offset = base + span + 1
+        for runs, next_offset in _committed_runs(data, _Aborts(aborted)):
+            pieces = _cut(partition, position, runs) or [(Chunk(partition, [], [], [], position), 0)]
+            last = pieces[-1][0]
+            last.next_offset = max(last.next_offset, next_offset)
+            if last.next_offset > position:
+                position = last.next_offset
+                yield from pieces
     except Exception as error:  # Each codec has errors of its own.
         raise LogError(
             f"partition {partition.number} of {partition.topic} has a batch that is damaged, or older than "
-            f"Kafka 0.11, at or after offset {chunk.next_offset} ({type(error).__name__})"
+            f"Kafka 0.11, at or after offset {position} ({type(error).__name__})"
         ) from None
-    if chunk.next_offset > position:
-        yield chunk, chunk_bytes
 
 
-def _read_records(data: bytes, at: int, end: int, base: int, chunk: Chunk) -> int:
-    """Add the records from the chunk's `next_offset` on until it is full. Return where reading stopped.
-
-    Varints are zigzag coded. Those of one or two bytes are read in line, since this is the hot loop.
-    """
-    offsets, keys, values, wanted = chunk.offsets, chunk.keys, chunk.values, chunk.next_offset
-    room = CHUNK_RECORDS - len(offsets)
-    while True:
-        if (low := data[at]) < 128:
-            field, following = at + 2, at + 1 + (low >> 1)
-        elif (high := data[at + 1]) < 128:
-            field, following = at + 3, at - 62 + (high << 6) + (low >> 1)
-        else:
-            length, field = decode_varint(data, at)
-            field, following = field + 1, field + length
-
-        while data[field] > 127:  # The producer's timestamp, which nothing here trusts.
-            field += 1
-        if (low := data[field + 1]) < 128:
-            offset, field = base + (low >> 1), field + 2
-        elif (high := data[field + 2]) < 128:
-            offset, field = base - 64 + (high << 6) + (low >> 1), field + 3
-        else:
-            delta, field = decode_varint(data, field + 1)
-            offset = base + delta
-
-        if (low := data[field]) == 1:
-            key, field = None, field + 1
-        elif low < 128:
-            key = data[field + 1 : (field := field + 1 + (low >> 1))]
-        else:
-            length, field = decode_varint(data, field)
-            key = data[field : (field := field + length)]
-
-        if (low := data[field]) == 1:
-            value, field = None, field + 1
-        elif low > 127 and (high := data[field + 1]) < 128:
-            value = data[field + 2 : (field := field - 62 + (high << 6) + (low >> 1))]
-        else:
-            length, field = decode_varint(data, field)
-            value = data[field : (field := field + length)]
-
-        if not at < field < following <= end:
+def _committed_runs(data: bytes, aborts: _Aborts) -> Iterator[tuple[list[_Run], int]]:
+    """About a chunk's worth at a time, with the offset after the last batch that is wholly dealt with."""
+    view, end = memoryview(data), 0
+    runs: list[_Run] = []
+    size_bytes = next_offset = 0
+    while (body := end + _HEADER_BYTES) <= len(data):
+        start = end
+        base, length, magic, crc, flags, span, time_ms, producer = _unpack_header(data, start)
+        if (end := start + _LENGTH_END + length) > len(data):
+            break  # The broker cuts the last batch off at the fetch's limit.
+        if magic != 2 or end < body or crc32c(view[start + _CRC_END : end]) != crc:
             raise ValueError
-        if offset >= wanted:
-            wanted = offset + 1
-            offsets.append(offset)
-            keys.append(key)
-            values.append(value)
-        if (at := following) == end or not (room := room - 1):
-            break
-    chunk.next_offset = wanted
-    return at
+        if flags & _CONTROL:
+            aborts.note_marker(producer, base + span, data[body:end])
+        elif not (flags & _TRANSACTIONAL and aborts.covers(producer, base + span)):
+            for block in inflate(flags & _CODEC, data[body:end]) if flags & _CODEC else (view[body:end],):
+                if size_bytes >= CHUNK_BYTES:
+                    yield runs, next_offset
+                    runs, size_bytes = [], 0
+                runs.append((block, base, time_ms if flags & _APPEND_TIME else None))
+                size_bytes += len(block)
+        next_offset = base + span + 1
+    yield runs, next_offset
+
+
+def _cut(partition: Partition, position: int, runs: list[_Run]) -> list[tuple[Chunk, int]]:
+    if not runs:
+        return []
+    blocks, bases, times_ms = zip(*runs, strict=True)
+    buffer, sizes = concatenated(blocks)
+    table, data = find_records(buffer, sizes, np.array(bases, np.int64), position), buffer.base
+    pieces = []
+    for first in range(0, table.shape[1], CHUNK_RECORDS):
+        some = table[:, first : first + CHUNK_RECORDS]
+        offsets, key_starts, key_ends, value_starts, value_ends = some[:RUN].tolist()
+        keys = [data[at:end] if at else None for at, end in zip(key_starts, key_ends, strict=True)]
+        values = [data[at:end] if at else None for at, end in zip(value_starts, value_ends, strict=True)]
+        chunk = Chunk(partition, offsets, keys, values, offsets[-1] + 1, times_ms[some[RUN, -1]])
+        pieces.append((chunk, len(data) * len(offsets) // table.shape[1]))
+    return pieces

@@ -25,11 +25,11 @@ _OPENERS: dict[int, Callable[[bytes], Any]] = {
 }
 
 
-def inflate(codec: int, data: bytes) -> Iterator[tuple[bytes, int, int]]:
-    """Runs of whole records: each a buffer, a start and an end."""
+def inflate(codec: int, data: bytes) -> Iterator[bytes]:
+    """Runs of whole records."""
     whole = _OPENERS[codec](data).read(WHOLE_BATCH_BYTES)
     if len(whole) < WHOLE_BATCH_BYTES:
-        yield whole, 0, len(whole)
+        yield whole
         return
     stream = _OPENERS[codec](data)
     while prefix := stream.read(1):
@@ -42,7 +42,7 @@ def inflate(codec: int, data: bytes) -> Iterator[tuple[bytes, int, int]]:
                 stream.read(min(WHOLE_BATCH_BYTES, length - done))
             body = _close_off(body)
             prefix = varint(len(body))
-        yield prefix + body, 0, len(prefix) + len(body)
+        yield prefix + body
 
 
 def _close_off(body: bytes) -> bytes:

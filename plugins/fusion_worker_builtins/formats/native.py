@@ -2,14 +2,14 @@
 
 import msgspec
 
-from fusion_worker.plugin import MessageFormat, PackedRanking, Ranking, from_json, from_msgpack
+from fusion_worker.plugin import MessageFormat, Ranking, from_json
 
 
 class Msgpack(MessageFormat):
     name = "msgpack"
 
-    def decode(self, value: bytes, key: bytes | None, matcher: str | None) -> PackedRanking:
-        return from_msgpack(value)
+    def decode(self, value: bytes, key: bytes | None, matcher: str | None) -> bytes:
+        return value
 
     def encode(self, ranking: Ranking) -> bytes:
         return msgspec.msgpack.encode(ranking)
