@@ -48,7 +48,7 @@ chaos: .venv/installed java
 	$(RUN) tests.chaos --client confluent
 
 fuzz: .venv/installed
-	$(RUN) tests.core.fuzz 600
+	$(RUN) tests.fuzzing 600
 
 check-image: .venv/installed java
 	$(RUN) pytest -q -s tests/deploy/check_image.py

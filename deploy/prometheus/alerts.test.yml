@@ -400,6 +400,21 @@ tests:
               summary: Drift of face and finger is not watched, as their baseline is stale
               runbook: docs/runbook.md#fusiondriftbaselinestale
 
+  - name: the monitor fails once
+    interval: 1m
+    input_series:
+      - series: fusion_monitor_faults_total{job="fusion-worker", instance="a"}
+        values: 0x5 1x60
+    alert_rule_test:
+      - {eval_time: 4m, alertname: FusionMonitorFailing, exp_alerts: []}
+      - eval_time: 60m
+        alertname: FusionMonitorFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, job: fusion-worker, instance: a}
+            exp_annotations:
+              summary: The monitor has failed in worker a, so drift may go unseen
+              runbook: docs/runbook.md#fusionmonitorfailing
+
   - name: a new version
     interval: 1m
     input_series:

@@ -195,6 +195,13 @@ groups:
           summary: Drift of {{ $labels.matcher_a }} and {{ $labels.matcher_b }} is not watched, as their baseline is stale
           runbook: docs/runbook.md#fusiondriftbaselinestale
 
+      - alert: FusionMonitorFailing
+        expr: fusion_monitor_faults_total{job="fusion-worker"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The monitor has failed in worker {{ $labels.instance }}, so drift may go unseen
+          runbook: docs/runbook.md#fusionmonitorfailing
+
       - alert: FusionMatcherVersionChanged
         expr: max by (job, matcher) (max_over_time(fusion_matcher_version_changed{job="fusion-worker"}[2m])) == 1
         for: 5m

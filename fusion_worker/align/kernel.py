@@ -24,7 +24,7 @@ _ONE = np.uint64(1)
 
 @step
 def same_text(words: WordArray, first: int, second: int, length: int) -> bool:
-    for word in range(np.uint64((length + 7) >> 3)):  # noqa: SIM110
+    for word in range(np.uint64((length + 7) >> 3)):
         if words[np.uint64(first) + word] != words[np.uint64(second) + word]:
             return False
     return True

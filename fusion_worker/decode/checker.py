@@ -62,7 +62,7 @@ class Checker:
         for first in range(0, len(messages), _MESSAGES_AT_ONCE):
             some = messages[first : first + _MESSAGES_AT_ONCE]
             packed_texts, facts = splitting.split_messages(*concatenated(some))
-            texts = iter(_decode_texts(packed_texts))
+            texts = iter(_decode_texts(packed_texts.data))
             for (
                 message,
                 packed_terms,

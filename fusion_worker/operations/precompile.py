@@ -16,6 +16,9 @@ from fusion_worker.fusion.recipe import Recipe, choose_model
 from fusion_worker.fusion.registry import installed
 from fusion_worker.fusion.strategy import Strategy
 from fusion_worker.join.index import SegmentIndex
+from fusion_worker.log.interface import Partition
+from fusion_worker.log.kafka_python.decoding import read_chunks
+from fusion_worker.log.kafka_python.encoding import Identity, build_batch
 from fusion_worker.log.partitioner import partitions_of
 from fusion_worker.matchers import Matchers
 from fusion_worker.monitor.fleet import Fleet
@@ -58,15 +61,21 @@ def precompile() -> list[str]:
             except FusionError as error:
                 skipped.append(f"{name} {options}: {error}")
     _run_join()
+    _run_log()
     _run_monitor()
     return skipped
 
 
 def _run_join() -> None:
-    partitions_of([b"first", b"second"], 12)
     index = SegmentIndex()
     index.add(["first"], 1, [])
     index.search(["first"])
+
+
+def _run_log() -> None:
+    partitions_of([b"first", b"second"], 12)
+    batch, _ = build_batch([b"key"], [b"value"], 0, 1000, Identity(0, 0, None), 0)
+    list(read_chunks(Partition("", 0), 0, bytes(batch), ()))
 
 
 def _run_monitor() -> None:

@@ -132,7 +132,7 @@ class Demo:
             [Partition(self._settings.topics.rankings, 0)]
         ).items():
             self._log.delete_before(partition, position - _KEPT_RECORDS)
-        for alarm in map(str, worker.context.fleet.alarms):
+        for alarm in map(str, worker.context.monitoring.fleet.alarms):
             if alarm not in self._alarms:
                 self._alarms.append(alarm)
                 self._say(f"Drift alarm: {alarm}")

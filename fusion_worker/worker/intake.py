@@ -105,7 +105,7 @@ class Intake:
         probe_keys = [report.probe.encode() for report in reports]
         bound = translator.plan.matcher
         allowed = self._matchers.index.get(bound or "")
-        if probe_keys == records.keys and (bound is None or all([r.matcher == allowed for r in reports])):
+        if probe_keys == records.keys and (bound is None or {r.matcher for r in reports} <= {allowed}):
             return reports, probe_keys, refused
 
         places = [place for place in range(len(offsets)) if place not in refused]

@@ -53,7 +53,7 @@ class Publishing:
 
     def _with_rankings(self, probes: Sequence[Probe]) -> Iterator[Sequence[Probe]]:
         """The probes with their rankings in memory, in parts that are fetched and let go one at a time."""
-        if all([report.message for probe in probes for report in probe.reports if report]):
+        if not [report for probe in probes for report in probe.reports if report and not report.message]:
             yield probes
             return
         first = size_bytes = 0

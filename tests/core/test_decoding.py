@@ -1,24 +1,25 @@
-import itertools
-
 import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fusion_worker.decode.checker import Checker
-from fusion_worker.decode.formats import MAX_NESTING, from_json, from_msgpack
+from fusion_worker.decode.formats import from_json, to_msgpack
+from fusion_worker.decode.framing import MAX_NESTING
 from fusion_worker.decode.lists import MAX_CANDIDATES
 from fusion_worker.decode.report import Rejection
 from fusion_worker.matchers import Matchers
-from tests.core import fuzz
 
 GOOD = {"probe": "p", "matcher": "face", "candidates": ["x", 17], "scores": [0.5, 0.25]}
-ENCODINGS = [(msgspec.msgpack.encode, from_msgpack), (msgspec.json.encode, from_json)]
+ENCODINGS = [msgspec.msgpack.encode, lambda message: to_msgpack(from_json(msgspec.json.encode(message)))]
+MATCHERS = Matchers(["face", "finger"])
 
 
 def checked(message, encoding=ENCODINGS[0]):
-    [report] = Checker(Matchers(["face", "finger"])).check([encoding[1](encoding[0](message))])
-    return report
+    reports, refused = Checker(MATCHERS).read([encoding(message)], [0])
+    if refused:
+        raise refused[0]
+    return reports[0]
 
 
 def nested(levels):
@@ -83,7 +84,7 @@ def test_the_digest_follows_content_and_not_encoding(encoding):
 
 def test_json_on_a_msgpack_topic_is_named():
     with pytest.raises(Rejection, match="looks like JSON"):
-        from_msgpack(msgspec.json.encode(GOOD))
+        checked(GOOD, msgspec.json.encode)
 
 
 anything = st.recursive(
@@ -96,17 +97,20 @@ anything = st.recursive(
 @given(
     st.dictionaries(
         st.sampled_from([*GOOD, "status", "expected", "gallery_size", "other"]), anything, max_size=2
-    ),
-    st.sampled_from(ENCODINGS),
+    )
 )
-def test_any_value_in_any_field_is_taken_or_refused(change, encoding):
-    try:
-        outcome = checked(GOOD | change, encoding).probe
-    except Rejection as rejection:
-        outcome = str(rejection)
-    assert outcome
+def test_any_value_in_any_field_leaves_its_neighbours_as_they_were(change):
+    good = msgspec.msgpack.encode(GOOD)
+    reports, refused = Checker(MATCHERS).read([good, msgspec.msgpack.encode(GOOD | change), good], [0, 1, 0])
+    assert reports[0] == reports[-1] == checked(GOOD)
+    assert list(refused) == [1] * (3 - len(reports))
+    assert change.keys() - {"other"} or reports[1].digest == reports[0].digest
 
 
-def test_mutated_bytes_are_read_as_the_msgpack_library_reads_them():
-    outcomes = list(itertools.islice(fuzz.cases(0), 5000))
-    assert 500 < sum(outcomes) < 4500
+def test_terms_that_differ_in_every_message_take_bounded_memory():
+    checker = Checker(MATCHERS)
+    changes = [{"gallery_size": size} for size in range(2, 2000)] + [{"matcher_version": "v" * 10_000}]
+    reports, _ = checker.read([msgspec.msgpack.encode(GOOD | change) for change in changes], range(2000))
+    assert [report.terms.gallery_size for report in reports] == [*range(2, 2000), 0]
+    assert reports[-1].terms.matcher_version == "v" * 64
+    assert sum(map(len, checker._known_terms)) < 20_000

@@ -9,7 +9,7 @@ import msgspec
 import pytest
 
 from fusion_worker.client import decode_output
-from fusion_worker.decode.formats import from_json, from_msgpack
+from fusion_worker.decode.formats import from_json, pack
 from fusion_worker.errors import InputError
 from fusion_worker.fuser import Fuser, read_rankings
 from fusion_worker.messages import DeadLetter, Evidence, Ranking, Result
@@ -27,7 +27,7 @@ def schema(kind):
     return json.loads((SCHEMAS / f"{kind}.schema.json").read_text())
 
 
-def meaning(kind, value, from_bytes=from_msgpack):
+def meaning(kind, value, from_bytes=pack):
     if kind == "ranking":
         return Fuser(["face", "finger"], top_k=99, explain=True).fuse_one([from_bytes(value)])
     return decode_output(value, KINDS[kind])

@@ -1,58 +1,16 @@
-"""Our record batch code, against kafka-python's own. `FUZZ_SECONDS=600` fuzzes for long."""
+"""Our record batch code, against kafka-python's own."""
 
-import os
 import random
-import struct
-import time
 import tracemalloc
 
 import pytest
-from crc32c import crc32c
 from kafka.record import MemoryRecords
-from kafka.record.default_records import DefaultRecordBatchBuilder
 
-from fusion_worker.log.interface import LogError, Partition
+from fusion_worker.log.interface import LogError
 from fusion_worker.log.kafka_python import inflating
-from fusion_worker.log.kafka_python.decoding import CHUNK_RECORDS, read_chunks
+from fusion_worker.log.kafka_python.decoding import CHUNK_RECORDS
 from fusion_worker.log.kafka_python.encoding import Identity, build_batch
-
-PARTITION = Partition("topic", 0)
-CODECS = range(5)
-ZSTD, TRANSACTIONAL, CONTROL = 4, 0x10, 0x20
-
-
-def sealed(batch):
-    struct.pack_into(">i", batch, 8, len(batch) - 12)
-    struct.pack_into(">I", batch, 17, crc32c(batch[21:]))
-    return bytes(batch)
-
-
-def library_batch(rows, codec=0, producer=-1, flags=0):
-    """A batch of (offset, key, value) rows, built by kafka-python."""
-    builder, base = DefaultRecordBatchBuilder(2, codec, False, producer, 0, 0, 2**31), rows[0][0]
-    for offset, key, value in rows:
-        builder.append(offset - base, offset * 1000, key, value, [("header", b"x")] * (offset % 3))
-    batch = builder.build()
-    struct.pack_into(">q", batch, 0, base)
-    batch[22] |= flags
-    return sealed(batch)
-
-
-def random_rows(generator, offset, count):
-    def field():
-        size = generator.choice(
-            [None, 0, 1, 63, 64, generator.randrange(200), generator.randrange(8000, 8400)]
-        )
-        return None if size is None else generator.randbytes(1) * size
-
-    gaps = [1, 1, 1, 1, 63, 9000]  # As compaction leaves them.
-    return [(offset := offset + generator.choice(gaps), field(), field()) for _ in range(count)]
-
-
-def read(data, position=0, aborted=()):
-    chunks = [chunk for chunk, _ in read_chunks(PARTITION, position, data, aborted)]
-    rows = [row for chunk in chunks for row in zip(chunk.offsets, chunk.keys, chunk.values, strict=True)]
-    return rows, chunks
+from tests.log.batches import CODECS, CONTROL, TRANSACTIONAL, ZSTD, library_batch, random_rows, read
 
 
 @pytest.mark.parametrize("streamed", [False, True])
@@ -138,31 +96,3 @@ def test_built_batches_are_read_by_kafka_python_and_keep_to_their_limit():
         assert batch.is_transactional
         found += [(record.key, record.value) for record in batch]
     assert found == rows
-
-
-@pytest.mark.timeout(0)
-def test_damage_behind_a_valid_checksum_gives_an_error_or_ordered_records(monkeypatch):
-    stop_at, seed = time.monotonic() + float(os.environ.get("FUZZ_SECONDS", 0)), 0
-    while (seed := seed + 1) < 1500 or time.monotonic() < stop_at:
-        generator = random.Random(seed)
-        monkeypatch.setattr(inflating, "WHOLE_BATCH_BYTES", generator.choice([4096, 1 << 20]))
-        monkeypatch.setattr(inflating, "LONGEST_RECORD_BYTES", generator.choice([8192, 1 << 20]))
-        flags = generator.choice([0, 0, TRANSACTIONAL, TRANSACTIONAL | CONTROL])
-        rows = random_rows(generator, 0, generator.randint(1, 4))
-        batch = bytearray(library_batch(rows, generator.choice([0, 0, *CODECS]), 1, flags))
-        for _ in range(generator.randint(1, 4)):
-            at = generator.randrange(generator.choice([min(80, len(batch)), len(batch)]))
-            noise = generator.choice(
-                [b"", b"\xff" * 11, b"\x01", generator.randbytes(1), generator.randbytes(3)]
-            )
-            batch[at : at + generator.choice([len(noise), 1])] = noise
-        data = (sealed(batch) if seed % 8 else bytes(batch)) * 2
-        try:
-            found, chunks = read(data, 1, [(1, 0)] * (seed % 2))
-        except LogError:
-            continue
-        finally:
-            monkeypatch.undo()
-        offsets = [offset for offset, _, _ in found]
-        assert offsets == sorted(set(offsets)), seed
-        assert all(0 < offset < chunk.next_offset for chunk in chunks for offset in chunk.offsets), seed

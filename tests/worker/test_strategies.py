@@ -1,4 +1,4 @@
-"""Strategies that fail, hang, are swapped, or run in the shadow, on a real broker."""
+"""Plugins that fail, hang, are swapped, or run in the shadow, on a real broker."""
 
 import signal
 from pathlib import Path
@@ -63,6 +63,26 @@ def test_a_probe_that_kills_the_process_does_not_kill_it_for_ever(broker, tmp_pa
         survivor = deployment.start(environment=WITH_PLUGIN)
         assert outcomes(deployment.results(3)) == expected(["p1", "p2"], ["crash"])
         assert survivor.stop() == 0
+
+
+def test_a_record_that_hangs_or_crashes_a_format_gets_a_dead_letter(broker, tmp_path):
+    topics = {"partitions": 1, "rankings_format": "unruly"}
+    with Deployment(broker, tmp_path, "a", fusion={"hang_seconds": 2}, topics=topics) as deployment:
+        worker = deployment.start(environment=WITH_PLUGIN).wait_ready()
+        bad = [b"exit", b"nothing", b"hang", b"crash"]
+        deployment.send_raw([None] * 6, [b"p1", *bad, b"p2"])
+        wait_until(lambda: worker.get("/healthz") == (503, "hung in a format plugin\n"))
+        assert worker.process.wait(60) == HUNG_EXIT_STATUS
+
+        successor = deployment.start(environment=WITH_PLUGIN)
+        assert [result.probe for result in deployment.results(2)] == ["p1", "p2"]
+        letters = deployment.dead_letters(4)
+        assert [letter.value for letter in letters] == bad
+        assert [letter.reason for letter in letters[2:]] == [
+            "the format unruly gave no answer in 2 s",
+            "the format unruly's process ended",
+        ]
+        assert successor.stop() == 0
 
 
 class DisagreeingTraffic(Traffic):

@@ -118,7 +118,7 @@ class Channel:
             self._versions = BrokerVersionData(api_versions=versions)
             if settings.sasl_mechanism is not None:
                 self._authenticate(settings, deadline)
-        except OSError as error:
+        except (OSError, TypeError) as error:  # The library decodes a null even where none is allowed.
             raise self._explain(error) from None
         except SettingsError as error:  # The files were good at the start, so they may be in mid-rotation.
             raise TransientError(str(error)) from None

@@ -5,7 +5,7 @@ Python only slices `bytes` here, so damaged input can raise, but never reach out
 
 import struct
 from collections.abc import Iterable, Iterator
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 from crc32c import crc32c
@@ -103,7 +103,7 @@ def _cut(partition: Partition, position: int, runs: list[_Run]) -> list[tuple[Ch
         return []
     blocks, bases, times_ms = zip(*runs, strict=True)
     buffer, sizes = concatenated(blocks)
-    table, data = find_records(buffer, sizes, np.array(bases, np.int64), position), buffer.base
+    table, data = find_records(buffer, sizes, np.array(bases, np.int64), position), cast(bytes, buffer.base)
     pieces = []
     for first in range(0, table.shape[1], CHUNK_RECORDS):
         some = table[:, first : first + CHUNK_RECORDS]

@@ -5,7 +5,7 @@ import signal
 
 import numpy as np
 
-from fusion_worker.plugin import Strategy, hookimpl
+from fusion_worker.plugin import MessageFormat, Ranking, Strategy, hookimpl
 
 
 class Unruly(Strategy):
@@ -35,3 +35,21 @@ class Broken(Strategy):
 @hookimpl
 def fusion_strategies():
     return [Unruly, Broken]
+
+
+class UnrulyFormat(MessageFormat):
+    name = "unruly"
+
+    def decode(self, value, key, matcher):
+        while value == b"hang":
+            pass
+        if value == b"crash":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if value == b"exit":
+            raise SystemExit
+        return None if value == b"nothing" else Ranking(value.decode(), "a", ["secret"])
+
+
+@hookimpl
+def fusion_formats():
+    return [UnrulyFormat]
