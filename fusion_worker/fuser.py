@@ -12,10 +12,11 @@ from fusion_worker.files.rankings import RankingLike, by_number, matchers_named_
 from fusion_worker.files.source import PathLike
 from fusion_worker.fusion.encoding import decode_result
 from fusion_worker.fusion.model import Model
+from fusion_worker.fusion.options import parse_options
 from fusion_worker.fusion.pipeline import Pipeline
 from fusion_worker.fusion.recipe import DEFAULT_STRATEGY, DEFAULT_TOP_K, Recipe, choose_model
 from fusion_worker.fusion.registry import find_strategy
-from fusion_worker.fusion.strategy import Strategy, parse_options
+from fusion_worker.fusion.strategy import Strategy
 from fusion_worker.messages import Ranking, Result
 
 _BLOCK_RANKINGS = 512

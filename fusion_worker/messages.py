@@ -30,20 +30,6 @@ class Ranking(msgspec.Struct, omit_defaults=True):
     format_version: int | None = None
 
 
-class PackedRanking(msgspec.Struct, omit_defaults=True, gc=False):
-    """A `Ranking` whose two lists stay msgpack bytes, which only the kernels read."""
-
-    probe: str
-    matcher: str
-    candidates: msgspec.Raw = msgspec.Raw()
-    scores: msgspec.Raw = msgspec.Raw()
-    status: Status | None = None
-    gallery_size: GallerySize | None = None
-    expected: MatcherNames | None = None
-    matcher_version: str | int | float | None = None
-    format_version: int | None = None
-
-
 class SharedFields(msgspec.Struct):
     """A `Ranking` less its probe and its lists."""
 

@@ -10,8 +10,9 @@ from fusion_worker.conformance.checks import CHECKS
 from fusion_worker.conformance.elsewhere import NotCheckableError
 from fusion_worker.conformance.subject import Subject, describe, fuse
 from fusion_worker.errors import SettingsError, suggestion
+from fusion_worker.fusion.options import parse_options
 from fusion_worker.fusion.registry import find_strategy
-from fusion_worker.fusion.strategy import Strategy, parse_options
+from fusion_worker.fusion.strategy import Strategy
 from fusion_worker.matchers import Matchers
 
 FIRST_CHECK = "fits and scores"

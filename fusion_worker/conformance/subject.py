@@ -8,9 +8,10 @@ from fusion_worker.conformance import samples
 from fusion_worker.errors import PluginError
 from fusion_worker.fusion.encoding import decode_result
 from fusion_worker.fusion.model import Model
+from fusion_worker.fusion.options import parse_options
 from fusion_worker.fusion.pipeline import Pipeline, checked_scores
 from fusion_worker.fusion.recipe import Recipe
-from fusion_worker.fusion.strategy import Strategy, parse_options
+from fusion_worker.fusion.strategy import Strategy
 from fusion_worker.join.probe import Probe
 from fusion_worker.matchers import Matchers
 from fusion_worker.messages import Result

@@ -19,7 +19,7 @@ from fusion_worker.decode.report import (
 )
 from fusion_worker.errors import suggestion
 from fusion_worker.matchers import Matchers
-from fusion_worker.messages import FORMAT_VERSION, PackedRanking, Ranking, SharedFields
+from fusion_worker.messages import FORMAT_VERSION, Ranking, SharedFields
 from fusion_worker.versioned import DECODE_ERRORS
 
 MAX_VERSION_LENGTH = 64
@@ -100,12 +100,14 @@ class Checker:
                     refused[len(reports) + len(refused)] = formats.why_malformed(message)
         return reports, refused
 
-    def check(self, rankings: Iterable[Ranking | PackedRanking]) -> list[Report]:
+    def check(self, rankings: Iterable[Ranking]) -> list[Report]:
         """For callers that stop at the first bad ranking."""
         rankings = list(rankings)
         reports, refused = self.read(list(map(formats.to_msgpack, rankings)), itertools.repeat(0))
         for place, rejection in refused.items():
-            raise Rejection(rejection.kind, f"{naming(rankings[place])}: {rejection}")
+            raise Rejection(
+                rejection.kind, f"{naming(rankings[place].probe, rankings[place].matcher)}: {rejection}"
+            )
         return reports
 
     def _learn(self, packed_terms: bytes, problem: int, message: bytes) -> Terms:
@@ -160,5 +162,5 @@ def _look_closer(message: bytes, terms: Terms, problem: int, count: int) -> int:
     return 0
 
 
-def naming(ranking: Ranking | PackedRanking) -> str:
-    return f"probe {ranking.probe!r:.80}, matcher {ranking.matcher!r:.80}"
+def naming(probe: str, matcher: str) -> str:
+    return f"probe {probe!r:.80}, matcher {matcher!r:.80}"

@@ -9,10 +9,10 @@ import numpy as np
 from fusion_worker.decode.framing import MAX_NESTING
 from fusion_worker.decode.report import Rejection
 from fusion_worker.errors import SettingsError
-from fusion_worker.messages import FORMAT_VERSION, PackedRanking, Ranking
+from fusion_worker.messages import FORMAT_VERSION, Ranking
 from fusion_worker.versioned import DECODE_ERRORS, Versioned
 
-_decode_msgpack = msgspec.msgpack.Decoder(PackedRanking).decode
+_decode_msgpack = msgspec.msgpack.Decoder(Ranking).decode
 _decode_json = msgspec.json.Decoder(Ranking).decode
 
 
@@ -112,7 +112,7 @@ def _from_numpy(value: object) -> object:
 _encode = msgspec.msgpack.Encoder(enc_hook=_from_numpy).encode
 
 
-def to_msgpack(ranking: Ranking | PackedRanking) -> bytes:
+def to_msgpack(ranking: Ranking) -> bytes:
     """Encode a ranking that a program built, whose fields may be of any type."""
     try:
         try:
@@ -123,11 +123,4 @@ def to_msgpack(ranking: Ranking | PackedRanking) -> bytes:
             spelled = [str(item) if type(item) is int else item for item in candidates]
             return _encode(msgspec.structs.replace(ranking, candidates=spelled))
     except (*DECODE_ERRORS, TypeError, OverflowError) as error:
-        raise Rejection("malformed", str(error)) from None
-
-
-def pack(ranking: Ranking | bytes) -> PackedRanking:
-    try:
-        return _decode_msgpack(ranking if isinstance(ranking, bytes) else to_msgpack(ranking))
-    except DECODE_ERRORS as error:
         raise Rejection("malformed", str(error)) from None

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from inspect import getattr_static
 from typing import Any, NamedTuple
 
 import msgspec
@@ -14,9 +13,10 @@ from fusion_worker.evaluation.folds import Folds
 from fusion_worker.evaluation.results import Basis, Kind
 from fusion_worker.evaluation.thresholds import require_rate
 from fusion_worker.fusion.model import Model
+from fusion_worker.fusion.options import parse_options
 from fusion_worker.fusion.recipe import build_strategy, choose_model
 from fusion_worker.fusion.registry import find_strategy, installed
-from fusion_worker.fusion.strategy import Strategy, parse_options
+from fusion_worker.fusion.strategy import Strategy, can_fit
 from fusion_worker.matchers import Matchers
 from fusion_worker.reports.progress import Progress
 
@@ -49,10 +49,7 @@ class Contender:
 
     @property
     def trainable(self) -> bool:
-        return (
-            self.kind == "strategy"
-            and getattr_static(self.strategy_class, "fit") is not vars(Strategy)["fit"]
-        )
+        return self.kind == "strategy" and self.strategy_class is not None and can_fit(self.strategy_class)
 
     def fail(self, error: Exception, doing: str) -> None:
         cause = str(error) if isinstance(error, FusionError) else f"{type(error).__name__}: {error}"

@@ -157,9 +157,7 @@ class _Held:
 def _weight(contents: Sequence[Content]) -> int:
     return RECORD_OVERHEAD_BYTES * len(contents) + sum(
         [
-            _VALUE_BYTES * len(item.values)
-            if isinstance(item, Rows)
-            else len(item.candidates) + len(item.scores)
+            _VALUE_BYTES * len(item.values) if isinstance(item, Rows) else len(item.message)
             for item in contents
         ]
     )

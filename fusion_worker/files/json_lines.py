@@ -6,30 +6,24 @@ from collections.abc import Generator, Iterator, Sequence
 
 import msgspec
 
-from fusion_worker.decode.formats import from_json, pack
+from fusion_worker.decode.formats import from_json
 from fusion_worker.decode.report import Rejection
+from fusion_worker.files.packed import Names, PackedRanking, pack
 from fusion_worker.files.reader import Block, Reader
-from fusion_worker.messages import PackedRanking
 from fusion_worker.versioned import DECODE_ERRORS
 
 MAX_LINE_BYTES = 64 << 20
 _BLOCK_BYTES = 1 << 18
 
 
-class _Names(msgspec.Struct, gc=False):
-    probe: str
-    matcher: str
-    expected: list[str] | None = None
-
-
-_decode_names = msgspec.json.Decoder(_Names).decode
+_decode_names = msgspec.json.Decoder(Names).decode
 
 
 class JsonLines(Reader):
     def scan(self) -> Iterator[dict[str, int]]:
         for numbers, lines in self._lines():
             try:
-                names: Sequence[_Names | PackedRanking] = list(map(_decode_names, lines))
+                names: Sequence[Names] = list(map(_decode_names, lines))
             except DECODE_ERRORS:
                 numbers, names = self._one_by_one(numbers, lines)
             self.matchers.update([item.matcher for item in names])
@@ -39,14 +33,16 @@ class JsonLines(Reader):
     def blocks(self) -> Generator[Block, None, None]:
         for numbers, lines in self._lines():
             try:
-                rankings = list(map(pack, map(from_json, lines)))
+                rankings = list(map(self._ranking, lines))
             except Rejection:
                 numbers, rankings = self._one_by_one(numbers, lines)
-            if self.declared.gallery_size is not None:
-                for ranking in rankings:
-                    if ranking.gallery_size is None:
-                        ranking.gallery_size = self.declared.gallery_size
             yield numbers, rankings
+
+    def _ranking(self, line: bytes) -> PackedRanking:
+        ranking = from_json(line)
+        if ranking.gallery_size is None:
+            ranking.gallery_size = self.declared.gallery_size
+        return pack(ranking)
 
     def _one_by_one(
         self, numbers: Sequence[int], lines: list[bytes]
@@ -57,7 +53,7 @@ class JsonLines(Reader):
             # Files that were joined with `cat` may have a byte order mark on any line.
             if line := raw.removeprefix(codecs.BOM_UTF8).strip():
                 try:
-                    rankings.append(pack(from_json(line)))
+                    rankings.append(self._ranking(line))
                 except Rejection as rejection:
                     raise self.source.error(_cause(line, rejection), number) from None
                 kept.append(number)

@@ -9,13 +9,12 @@ from collections.abc import Generator, Iterator, Sequence
 from itertools import compress, count, pairwise
 from typing import Any, ClassVar
 
-from fusion_worker.decode.formats import pack
 from fusion_worker.errors import InputError
 from fusion_worker.files.numbers import Numbers
+from fusion_worker.files.packed import PackedRanking, pack
 from fusion_worker.files.reader import Block, Declared, Reader, Rows
 from fusion_worker.files.rows import Columns, ranking_of
 from fusion_worker.files.table import Cells, Table, plain
-from fusion_worker.messages import PackedRanking
 
 
 class Long(Reader):

@@ -5,22 +5,20 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
+from typing import Any
 
 import msgspec
 
 from fusion_worker.errors import InputError
 from fusion_worker.files.numbers import Numbers, is_number
+from fusion_worker.files.packed import PackedRanking, pack
 from fusion_worker.files.reader import Block, Declared, Reader
 from fusion_worker.files.source import Source
 from fusion_worker.files.table import DELIMITERS, Head, Table, plain, split
-from fusion_worker.messages import PackedRanking
+from fusion_worker.messages import Ranking
 
 CORNERS = ("probe", "probeid", "file", "id")
 _SUMMARIES = ("total", "totals", "grandtotal", "sum", "average", "mean")
-
-
-def _raw(items: object) -> msgspec.Raw:
-    return msgspec.Raw(msgspec.msgpack.encode(items))
 
 
 def _filled_width(row: list[str]) -> int:
@@ -59,7 +57,7 @@ class Matrix(Reader):
         self._scored = [index >= first and index != self._key for index in range(len(table.header))]
         self._gallery = list(itertools.compress(table.header, self._scored))
         self._check_gallery()
-        self._whole_gallery = _raw(self._gallery)
+        self._whole_gallery = msgspec.Raw(msgspec.msgpack.encode(self._gallery))  # once, for every full row
         self._gallery_size = declared.gallery_size or len(self._gallery)
 
     def scan(self) -> Iterator[dict[str, int]]:
@@ -89,16 +87,16 @@ class Matrix(Reader):
             raise self.source.error(f"the last {what}, {name!r}, looks like a summary; remove it", line)
 
     def _ranking(self, probe: str, scores: list[float]) -> PackedRanking:
-        candidates = self._whole_gallery
+        candidates: Any = self._whole_gallery
         if math.isnan(sum(scores)):
             scored = [score == score for score in scores]
-            candidates = _raw(list(itertools.compress(self._gallery, scored)))
+            candidates = list(itertools.compress(self._gallery, scored))
             scores = list(itertools.compress(scores, scored))
         # One score throughout is how matchers mark a failure. A few equal hits in a sparse row are not.
         uniform = len(scores) > max(1, len(self._gallery) / 2) and scores.count(scores[0]) == len(scores)
         if uniform or not scores:
-            return PackedRanking(probe, self._matcher, status="failed")
-        return PackedRanking(probe, self._matcher, candidates, _raw(scores), gallery_size=self._gallery_size)
+            return pack(Ranking(probe, self._matcher, status="failed"))
+        return pack(Ranking(probe, self._matcher, candidates, scores, gallery_size=self._gallery_size))
 
     def _check_gallery(self) -> None:
         corner, line = self._table.header[self._key], self._table.header_line

@@ -6,17 +6,16 @@ from typing import Any, TypeAlias
 import msgspec
 
 from fusion_worker.align.aligner import Aligner
-from fusion_worker.decode.formats import pack
 from fusion_worker.decode.report import SKIPPED_DIGEST, Rejection, Report
 from fusion_worker.errors import InputError
 from fusion_worker.files.joining import Placed
-from fusion_worker.join.probe import Probe
+from fusion_worker.files.packed import pack
+from fusion_worker.join.probe import gather
 from fusion_worker.matchers import Matchers
-from fusion_worker.messages import PackedRanking, Ranking
+from fusion_worker.messages import Ranking, SharedFields
 
 RankingLike: TypeAlias = Ranking | Mapping[str, Any]
 
-_encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Ranking).decode
 
 
@@ -29,7 +28,7 @@ def numbered(rankings: Iterable[RankingLike], first: int = 1) -> list[Placed]:
     records: list[Placed] = []
     try:
         for place, item in enumerate(rankings, first):
-            records.append((place, _packed(item)))
+            records.append((place, pack(item if isinstance(item, Ranking) else _from_fields(item))))
     except Rejection as rejection:
         raise InputError(f"{by_number(first + len(records))}: {rejection}") from None
     return records
@@ -39,19 +38,11 @@ def matchers_named_in(records: Iterable[Placed]) -> tuple[str, ...]:
     return tuple(sorted({name for _, item in records for name in (item.matcher, *(item.expected or ()))}))
 
 
-def _packed(item: RankingLike | PackedRanking) -> PackedRanking:
-    if isinstance(item, Ranking):
-        return pack(item)
-    if isinstance(item, PackedRanking):
-        return item
+def _from_fields(fields: Mapping[str, Any]) -> Ranking:
     try:
-        ranking = Ranking(**item)
-    except TypeError:
-        ranking = _known_fields(item)
-    return pack(ranking)
-
-
-def _known_fields(fields: object) -> Ranking:
+        return Ranking(**fields)
+    except TypeError:  # unknown fields are ignored
+        pass
     if not isinstance(fields, Mapping):
         raise Rejection("malformed", f"expected a Ranking or a dict, not {type(fields).__name__}")
     for name in ("probe", "matcher"):
@@ -64,14 +55,13 @@ def unpacked(reports: Sequence[Report], matchers: Matchers, depth: int | None = 
     """With `depth`, each list is also put in order and cut, exactly as fusion would."""
     aligner = Aligner(matchers, depth)
     for report in reports:
-        listing, packed = report.digest > SKIPPED_DIGEST, pack(report.message)
-        if not listing:
-            packed.candidates = packed.scores = msgspec.Raw(b"\xc0")
-        ranking = _decode(_encode(packed))
-        if listing and depth is not None:
-            probe = Probe(report.probe, [None] * len(matchers))
-            probe.add(report)
-            batch = aligner.align([probe])
+        if report.digest <= SKIPPED_DIGEST:  # its lists do not count, and were not checked
+            fields = msgspec.msgpack.decode(report.message, type=SharedFields)
+            yield Ranking(report.probe, **msgspec.structs.asdict(fields))
+            continue
+        ranking = _decode(report.message)
+        if depth is not None:
+            batch = aligner.align(gather([report], len(matchers)))
             ranking.candidates = batch.ids(batch.entry_candidates)
             if ranking.scores is not None:
                 sign = -1 if ranking.matcher in matchers.distances else 1

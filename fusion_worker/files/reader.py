@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import msgspec
 
+from fusion_worker.files.packed import PackedRanking
 from fusion_worker.files.source import Source
-from fusion_worker.messages import PackedRanking
 
 
 class Rows(msgspec.Struct, gc=False, array_like=True):

@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 import msgspec
 
 from fusion_worker.errors import FusionError
+from fusion_worker.files.packed import PackedRanking
 from fusion_worker.files.reader import Content, Rows
-from fusion_worker.messages import PackedRanking
 
 # A ranking or part of one, after a number that says where in the input it was.
 Record: TypeAlias = tuple[int, Content]

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 import msgspec
 from msgspec import inspect as types
 
+from fusion_worker.fusion.options import choices, option_fields, parse_options
 from fusion_worker.fusion.registry import Registry
-from fusion_worker.fusion.strategy import Strategy, parse_options
+from fusion_worker.fusion.strategy import Strategy, can_fit
 
 _TYPE_NAMES = {
     types.BoolType: "true|false",
@@ -35,7 +36,7 @@ def catalogue_lines(registry: Registry) -> Iterator[str]:
 
 def _model_need(strategy: type[Strategy]) -> str:
     """With the default options. A strategy shows that it needs a model by refusing to start without one."""
-    if inspect.getattr_static(strategy, "fit") is Strategy.__dict__["fit"]:
+    if not can_fit(strategy):
         return "none"
     try:
         strategy(("first", "second"), parse_options(strategy, {}), None)
@@ -45,9 +46,7 @@ def _model_need(strategy: type[Strategy]) -> str:
 
 
 def _option_lines(strategy: type[Strategy]) -> Iterator[str]:
-    options = types.type_info(strategy.Options)
-    assert isinstance(options, types.StructType)
-    for field in options.fields:
+    for field in option_fields(strategy):
         kind, description = field.type, None
         if isinstance(kind, types.Metadata):
             description = (kind.extra_json_schema or {}).get("description")
@@ -75,8 +74,4 @@ def _type_text(kind: types.Type) -> str:
         return _type_text(kind.type)
     if isinstance(kind, types.UnionType):
         return "|".join(_type_text(one) for one in kind.types if not isinstance(one, types.NoneType))
-    if isinstance(kind, types.LiteralType):
-        return "|".join(map(str, kind.values))
-    if isinstance(kind, types.EnumType):
-        return "|".join(str(member.value) for member in kind.cls)
-    return _TYPE_NAMES.get(type(kind), "JSON")
+    return "|".join(map(str, choices(kind))) or _TYPE_NAMES.get(type(kind), "JSON")

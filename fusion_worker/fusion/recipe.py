@@ -8,8 +8,9 @@ import msgspec
 
 from fusion_worker.errors import FusionError, SettingsError
 from fusion_worker.fusion.model import Model
+from fusion_worker.fusion.options import parse_options
 from fusion_worker.fusion.registry import find_strategy
-from fusion_worker.fusion.strategy import Strategy, parse_options
+from fusion_worker.fusion.strategy import Strategy
 from fusion_worker.matchers import Matchers
 
 DEFAULT_STRATEGY = "reciprocal-rank"

@@ -86,11 +86,15 @@ class Registry:
         logger.warning("%s", problem)
 
 
+def is_built_in(provided: type) -> bool:
+    return provided.__module__.partition(".")[0] == _BUILT_IN_PACKAGE
+
+
 def _winner(claims: dict[str, Any]) -> Any:
     """Load order is an accident of installation, so it never settles a clash."""
     items = list(claims.values())
     if len(items) > 1:
-        items = [item for item in items if item.__module__.partition(".")[0] == _BUILT_IN_PACKAGE]
+        items = [item for item in items if is_built_in(item)]
     return items[0] if len(items) == 1 else None
 
 

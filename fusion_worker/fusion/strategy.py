@@ -1,5 +1,6 @@
 """The contract of a fusion strategy."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
@@ -9,7 +10,6 @@ import numpy as np
 from fusion_worker.align.batch import OK, STATUS_NAMES, Batch
 from fusion_worker.align.training import Training
 from fusion_worker.compiled import FloatArray
-from fusion_worker.errors import SettingsError, suggestion
 from fusion_worker.messages import Decision, FinalStatus
 
 
@@ -97,27 +97,5 @@ def probe_lists(batch: Batch, probe: int) -> ProbeLists:
     )
 
 
-def parse_options(strategy: type[Strategy], values: Mapping[str, Any]) -> StrategyOptions:
-    """Check options against their declared types. Text is converted, as the command line gives only text."""
-    known = strategy.Options.__struct_encode_fields__
-    for name in values:
-        if name not in known:
-            raise SettingsError(
-                f"strategy {strategy.name!r} has no option {name!r}; {suggestion(name, known)}"
-            )
-    try:
-        return msgspec.convert(dict(values), strategy.Options, strict=False)
-    except msgspec.ValidationError as error:
-        raise SettingsError(
-            f"bad option for strategy {strategy.name!r}: {error}{_choices(strategy, error)}"
-        ) from None
-
-
-def _choices(strategy: type[Strategy], error: Exception) -> str:
-    for field in msgspec.inspect.type_info(strategy.Options).fields:  # type: ignore[attr-defined]
-        if str(error).endswith(f"`$.{field.encode_name}`"):
-            described = field.type.type if isinstance(field.type, msgspec.inspect.Metadata) else field.type
-            kinds = getattr(described, "types", [described])
-            values = [str(value) for kind in kinds for value in getattr(kind, "values", ())]
-            return f"; choose from {', '.join(values)}" if values else ""
-    return ""
+def can_fit(strategy: type[Strategy]) -> bool:
+    return inspect.getattr_static(strategy, "fit") is not vars(Strategy)["fit"]

@@ -14,23 +14,28 @@ class Addition(enum.Enum):
     CONFLICT = enum.auto()
 
 
-NEW = Addition.NEW  # looking a member up takes as long as adding a ranking
+NEW, REPEAT, CONFLICT = Addition  # looking a member up takes as long as adding a ranking
+CONFLICT_REASON = "conflicts with an earlier ranking from the same matcher for this probe"
 
 
 def compare(held_digest: int, new_digest: int) -> Addition:
     """What a matcher's second message for a probe amounts to."""
     if new_digest == held_digest:
-        return Addition.REPEAT
+        return REPEAT
     if held_digest == FAILED_DIGEST and new_digest != SKIPPED_DIGEST:
         return NEW
     # An `ok` replaces `failed` in either order, or the outcome would depend on arrival.
     if new_digest == FAILED_DIGEST and held_digest != SKIPPED_DIGEST:
-        return Addition.REPEAT
-    return Addition.CONFLICT
+        return REPEAT
+    return CONFLICT
 
 
-def conflict() -> Rejection:
-    return Rejection("conflict", "conflicts with an earlier ranking from the same matcher for this probe")
+class Conflict(Rejection):
+    """A matcher's second message for a probe contradicts its first, which had this digest and offset."""
+
+    def __init__(self, report: Report, held_digest: int, held_offset: int) -> None:
+        super().__init__("conflict", CONFLICT_REASON)
+        self.report, self.held_digest, self.held_offset = report, held_digest, held_offset
 
 
 class Probe(msgspec.Struct, gc=False):
@@ -69,12 +74,18 @@ class Probe(msgspec.Struct, gc=False):
         return all(report and report.digest != FAILED_DIGEST for report in self.reports)
 
 
+def gather_into(probes: dict[str, Probe], reports: Iterable[Report], matcher_count: int) -> None:
+    """Join rankings with no deadline. Raises `Conflict`."""
+    for report in reports:
+        probe = probes.get(report.probe)
+        if probe is None:
+            probe = probes[report.probe] = Probe(report.probe, [None] * matcher_count)
+        if probe.add(report) is CONFLICT and (held := probe.reports[report.matcher]):
+            raise Conflict(report, held.digest, held.offset)
+
+
 def gather(reports: Iterable[Report], matcher_count: int) -> list[Probe]:
     """Join rankings that are all at hand. The probes come in the order of their first ranking."""
     probes: dict[str, Probe] = {}
-    for report in reports:
-        if report.probe not in probes:
-            probes[report.probe] = Probe(report.probe, [None] * matcher_count)
-        if probes[report.probe].add(report) is Addition.CONFLICT:
-            raise conflict()
+    gather_into(probes, reports, matcher_count)
     return list(probes.values())

@@ -17,7 +17,7 @@ from fusion_worker.decode.report import FAILED_DIGEST, Report
 from fusion_worker.join import stored
 from fusion_worker.join.home import Home, OpenProbe
 from fusion_worker.join.memory import SEGMENT_ROWS, SealedMemory
-from fusion_worker.join.probe import NEW, Addition, Probe
+from fusion_worker.join.probe import CONFLICT, NEW, Addition, Probe
 from fusion_worker.join.stored import LONG, SHORT, Checkpoint, Row, Segment
 
 # How far apart the brokers' clocks may be.
@@ -208,7 +208,7 @@ class Join:
 
     @staticmethod
     def _refuse(report: Report, addition: Addition, closings: Closings) -> None:
-        if addition is Addition.CONFLICT:
+        if addition is CONFLICT:
             closings.conflicts.append(report)
         else:
             closings.repeats += 1

@@ -7,7 +7,7 @@ from contextlib import closing
 from fusion_worker.errors import FusionError
 from fusion_worker.log.connect import connect
 from fusion_worker.log.interface import Log, Partition
-from fusion_worker.log.kafka_python.channel import CLIENT_ID
+from fusion_worker.log.tuning import CLIENT_ID
 from fusion_worker.operations import topic_checks
 from fusion_worker.operations.findings import Finding, checked
 from fusion_worker.operations.inspection import Inspector, TopicState

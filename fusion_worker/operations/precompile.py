@@ -5,12 +5,12 @@ import logging
 import sys
 from collections.abc import Iterator
 
-from msgspec import inspect as types
 from prometheus_client import CollectorRegistry
 
 from fusion_worker.conformance import samples
 from fusion_worker.errors import FusionError
 from fusion_worker.evaluation.fitting import fit
+from fusion_worker.fusion.options import choices, option_fields
 from fusion_worker.fusion.pipeline import Pipeline
 from fusion_worker.fusion.recipe import Recipe, choose_model
 from fusion_worker.fusion.registry import installed
@@ -31,20 +31,10 @@ _MATCHERS = Matchers(samples.DEFAULT_MATCHERS)
 def variants(strategy: type[Strategy]) -> Iterator[dict[str, object]]:
     """The default options, then each value of each option that is a choice."""
     yield {}
-    options = types.type_info(strategy.Options)
-    assert isinstance(options, types.StructType)
-    for field in options.fields:
-        for value in _choices(field.type):
+    for field in option_fields(strategy):
+        for value in choices(field.type):
             if value != field.default:
                 yield {field.encode_name: value}
-
-
-def _choices(kind: types.Type) -> list[object]:
-    if isinstance(kind, types.Metadata):
-        return _choices(kind.type)
-    if isinstance(kind, types.UnionType):
-        return [value for one in kind.types for value in _choices(one)]
-    return list(kind.values) if isinstance(kind, types.LiteralType) else []
 
 
 def precompile() -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 from fusion_worker.decode.report import Rejection, Report
-from fusion_worker.join.probe import conflict
+from fusion_worker.join.probe import CONFLICT_REASON
 from fusion_worker.join.state import Closings, Join
 from fusion_worker.log.interface import Chunk, Partition
 from fusion_worker.log.partitioner import partitions_of
@@ -69,7 +69,7 @@ class Routing:
         for record, rejection in decoded.refused:
             outbox.add_dead_letter(*record, rejection)
         for report in closings.conflicts:
-            outbox.add_dead_letter(*decoded.record(report), conflict())
+            outbox.add_dead_letter(*decoded.record(report), Rejection("conflict", CONFLICT_REASON))
         closings.conflicts.clear()
         return strays
 

@@ -31,17 +31,11 @@ class InternalTopics(NamedTuple):
 def public_specs(settings: Settings) -> list[TopicSpec]:
     topics = settings.topics
     roomy = {MAX_BYTES: str(settings.join.max_message_bytes + MEBIBYTE)}
-    outputs = [
-        topics.results,
-        topics.revisions,
-        topics.dead_letters,
-        *(s.topic for s in settings.shadows if s.topic),
-    ]
     return [
         *(TopicSpec(source.topic, topics.partitions, APPEND_TIME | roomy) for source in topics.all_inputs),
         *(
             TopicSpec(name, 1 if name == topics.dead_letters else topics.partitions, APPEND_TIME | roomy)
-            for name in outputs
+            for name in settings.output_topics
         ),
     ]
 

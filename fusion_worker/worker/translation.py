@@ -7,7 +7,7 @@ from fusion_worker.decode.formats import MessageFormat, to_msgpack
 from fusion_worker.decode.report import Rejection, RejectionKind
 from fusion_worker.errors import InputError, SettingsError
 from fusion_worker.fusion.child import serve
-from fusion_worker.fusion.registry import installed
+from fusion_worker.fusion.registry import installed, is_built_in
 
 
 class InputPlan(NamedTuple):
@@ -33,7 +33,7 @@ class Translator:
         self.plan = plan
         self._format: MessageFormat = installed().find("format", plan.format_name)()
         self._format.distances = plan.distances
-        self.built_in = type(self._format).__module__.startswith("fusion_worker_builtins.")
+        self.built_in = is_built_in(type(self._format))
         if self._format.needs_matcher and plan.matcher is None:
             raise SettingsError(
                 f"{plan.format_name} messages name no matcher, so list topic {plan.topic} under "

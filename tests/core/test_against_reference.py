@@ -8,12 +8,11 @@ from hypothesis import strategies as st
 
 from fusion_worker.align import reshape
 from fusion_worker.decode.checker import Checker
-from fusion_worker.decode.formats import pack
 from fusion_worker.fusion import order
 from fusion_worker.matchers import Matchers
 from fusion_worker.messages import Ranking
 from tests import reference
-from tests.building import batch_of, results_of
+from tests.building import batch_of, result_of_message, results_of
 
 MATCHERS = ["a", "b", "c"]
 ids = st.one_of(
@@ -111,7 +110,7 @@ def test_ids_with_one_hash_stay_apart():
 
 def test_another_encoder_and_single_precision():
     message = {"probe": "p", "matcher": "a", "candidates": ["x", 300, "z"], "scores": [0.25, 7, -70000]}
-    [result] = results_of([pack(msgpack.packb(message, use_single_float=True))], explain=True)
+    result = result_of_message(msgpack.packb(message, use_single_float=True), ["a"], explain=True)
     assert (result.candidates, result.explanation["a"].scores) == (["300", "x", "z"], [7, 0.25, -70000])
 
 

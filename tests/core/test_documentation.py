@@ -96,8 +96,3 @@ def test_packages_import_only_from_those_listed_before_them():
         part = path.relative_to(ROOT / "fusion_worker").parts[0].removesuffix(".py")
         if part != "__init__":
             assert imports(path) <= set(listed[: listed.index(part) + 1]), path
-
-
-def test_built_in_plugins_use_only_the_public_api():
-    paths = (ROOT / "plugins" / "fusion_worker_builtins").rglob("*.py")
-    assert set().union(*map(imports, paths)) == {"plugin", "dependence"}

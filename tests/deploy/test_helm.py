@@ -5,10 +5,10 @@ import pytest
 import yaml
 
 from fusion_worker.fusion.model import Model
+from fusion_worker.fusion.options import parse_options
 from fusion_worker.fusion.pipeline import Pipeline
 from fusion_worker.fusion.recipe import Recipe, choose_model
 from fusion_worker.fusion.registry import find_strategy
-from fusion_worker.fusion.strategy import parse_options
 from fusion_worker.settings import Settings, load_settings
 from tests.deploy.tools import DEPLOY, ROOT, alert_rules, attempt, dashboard, run
 

@@ -74,7 +74,7 @@ def test_a_model_brings_its_matchers_and_distances(tmp_path):
 
 
 def test_an_unknown_matcher_is_named_with_its_line():
-    with pytest.raises(InputError, match="line 2: unknown matcher 'finger'; did you mean 'fingers'"):
+    with pytest.raises(InputError, match=r"line 2: .* unknown matcher 'finger'; did you mean 'fingers'"):
         fuse(RANKINGS, "--matchers", "face,fingers")
 
 

@@ -66,7 +66,7 @@ def test_a_strategy_class_and_a_model(tmp_path):
     [
         (ranking("q", "a"), "takes one probe, not 'p' and 'q'"),
         (ranking("p", "a", "y"), "ranking 2: .*conflicts with the ranking at ranking 1"),
-        (ranking("p", "c"), "ranking 2: unknown matcher 'c'"),
+        (ranking("p", "c"), "ranking 2: .* unknown matcher 'c'"),
         (ranking("p", "b", "x", scores=[float("nan")]), "ranking 2: .*NaN"),
         (ranking("p", "b", status="fine"), "ranking 2: .*status"),
         ({"probe": "p"}, "ranking 2: `matcher` is missing"),

@@ -127,7 +127,7 @@ GOOD = '{"probe": "p", "matcher": "a", "candidates": ["x"]}\n'
         ),
         (GOOD + '{"probe": 1, "matcher": "a"}', r"line 2: Expected `str`, got `int` - at `\$.probe`"),
         (GOOD.replace("]", '], "scores": [NaN]'), "line 1: NaN and Infinity are not scores"),
-        (GOOD.replace("]", '], "format_version": 2'), "line 1: format_version is 2"),
+        (GOOD.replace("]", '], "format_version": 2'), "line 1: .* format_version is 2"),
         (GOOD.replace("]", '], "x": ' + "[" * 300 + "]" * 300), "line 1: .*nested"),
         ("[" + GOOD + "]", "line 1: expected one whole JSON object on each line"),
         (GOOD.replace("x", "é").encode("latin-1"), "line 1: not UTF-8"),

@@ -3,15 +3,14 @@
 import math
 
 import msgpack
+import msgspec
 
 from fusion_worker.decode.checker import Checker
-from fusion_worker.decode.formats import pack
-from fusion_worker.decode.report import Rejection
 from fusion_worker.fusion.encoding import decode_result
 from fusion_worker.fusion.pipeline import Pipeline
 from fusion_worker.fusion.recipe import Recipe, choose_model
 from fusion_worker.join.probe import gather
-from fusion_worker.messages import Ranking
+from fusion_worker.messages import Ranking, SharedFields
 from tests import reference
 from tests.fuzzing.mutation import mutated
 
@@ -31,6 +30,12 @@ EXTRAS = [
     ("", [msgpack.ExtType(3, bytes(size)) for size in (0, 1, 2, 4, 8, 16, 17, 256)]),
     ("matcher_versio", -1.5),
 ]
+
+
+class Fields(SharedFields, kw_only=True):
+    probe: str
+    candidates: msgspec.Raw = msgspec.Raw()
+    scores: msgspec.Raw = msgspec.Raw()
 
 
 def some_message(choice):
@@ -58,7 +63,7 @@ def some_message(choice):
 def by_the_libraries(message):
     """The ranking, or None if it must be refused."""
     try:
-        packed = pack(message)
+        packed = msgspec.msgpack.decode(message, type=Fields)
         if not 0 < len(packed.probe.encode()) <= 256 or packed.format_version not in (None, 1):
             return None
         if {packed.matcher, *(packed.expected or ())} != {"a"}:
@@ -66,7 +71,7 @@ def by_the_libraries(message):
         if packed.status in ("failed", "skipped"):
             return Ranking(packed.probe, "a", status=packed.status)
         ids, scores = msgpack.unpackb(packed.candidates), msgpack.unpackb(packed.scores or b"\xc0")
-    except (Rejection, ValueError, TypeError, msgpack.UnpackException):
+    except (msgspec.DecodeError, ValueError, TypeError, msgpack.UnpackException):
         return None
     if type(ids) is not list or (packed.gallery_size is not None and packed.gallery_size < len(ids)):
         return None

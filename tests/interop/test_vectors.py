@@ -9,10 +9,11 @@ import msgspec
 import pytest
 
 from fusion_worker.client import decode_output
-from fusion_worker.decode.formats import from_json, pack
+from fusion_worker.decode.formats import from_json
 from fusion_worker.errors import InputError
 from fusion_worker.fuser import Fuser, read_rankings
 from fusion_worker.messages import DeadLetter, Evidence, Ranking, Result
+from tests.building import result_of_message
 from tests.files.helpers import EXAMPLES
 
 SCHEMAS = Path(__file__).parents[2] / "docs" / "schema"
@@ -27,9 +28,9 @@ def schema(kind):
     return json.loads((SCHEMAS / f"{kind}.schema.json").read_text())
 
 
-def meaning(kind, value, from_bytes=pack):
+def meaning(kind, value, from_bytes=bytes):
     if kind == "ranking":
-        return Fuser(["face", "finger"], top_k=99, explain=True).fuse_one([from_bytes(value)])
+        return result_of_message(from_bytes(value), ["face", "finger"], top_k=99, explain=True)
     return decode_output(value, KINDS[kind])
 
 

@@ -6,6 +6,7 @@ from fusion_worker.errors import InputError
 from fusion_worker.fuser import Fuser
 from fusion_worker.messages import Ranking
 from fusion_worker.plugin import installed
+from tests.building import result_of_message
 
 
 def format_of(name, distances=()):
@@ -97,5 +98,4 @@ def test_bad_replies(name, body, key, message):
 def test_what_is_written_fuses_as_the_original_does(name, distances, fields):
     original, message_format = Ranking("p", "abis", **fields), format_of(name, distances)
     decoded = message_format.decode(message_format.encode(original), b"p", "abis")
-    fuser = Fuser(distances=distances)
-    assert fuser.fuse_one([decoded]) == fuser.fuse_one([original])
+    assert result_of_message(decoded, ["abis"], distances) == Fuser(distances=distances).fuse_one([original])

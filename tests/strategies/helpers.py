@@ -4,9 +4,9 @@ import msgspec
 import numpy as np
 
 from fusion_worker.fusion.model import Model
+from fusion_worker.fusion.options import parse_options
 from fusion_worker.fusion.recipe import build_strategy
 from fusion_worker.fusion.registry import find_strategy
-from fusion_worker.fusion.strategy import parse_options
 from fusion_worker.messages import Ranking
 from fusion_worker.plugin import Training, places
 from tests.building import batch_of, results_of

@@ -11,8 +11,8 @@ from confluent_kafka import KafkaError, KafkaException
 
 from fusion_worker.log.connection import KafkaSettings
 from fusion_worker.log.interface import LogError
-from fusion_worker.log.kafka_python.channel import CLIENT_ID
 from fusion_worker.log.kafka_python.faults import fault
+from fusion_worker.log.tuning import CLIENT_ID
 
 # librdkafka asks for a token again when most of its stated life is over. This makes it read the file often.
 _TOKEN_SECONDS = 2

@@ -11,8 +11,7 @@ from fusion_worker.log.confluent.bounding import bounded
 from fusion_worker.log.confluent.options import common_options, milliseconds, translate, translated
 from fusion_worker.log.connection import KafkaSettings
 from fusion_worker.log.interface import Assignment, LogError, Outgoing, Partition, require_offsets
-from fusion_worker.log.kafka_python.brokers import METADATA_AGE_SECONDS
-from fusion_worker.log.kafka_python.producers import ABORT_SECONDS, PUBLISHER_BATCH_BYTES
+from fusion_worker.log.tuning import ABORT_SECONDS, METADATA_AGE_SECONDS, PUBLISHER_BATCH_BYTES
 
 _OPTIONS = {
     "enable.idempotence": True,

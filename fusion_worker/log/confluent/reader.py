@@ -12,8 +12,7 @@ from fusion_worker.log.confluent.options import Alarm, common_options, translate
 from fusion_worker.log.connection import KafkaSettings
 from fusion_worker.log.interface import Chunk, LogError, Partition
 from fusion_worker.log.kafka_python.admin import Admin
-from fusion_worker.log.kafka_python.fetching import FETCH_BYTES, PARTITION_BYTES
-from fusion_worker.log.kafka_python.reader import POLL_RECORDS
+from fusion_worker.log.tuning import FETCH_BYTES, PARTITION_BYTES, POLL_RECORDS
 
 _CLOSE_SECONDS = 1.0
 _OPTIONS = {

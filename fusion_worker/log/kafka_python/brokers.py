@@ -13,11 +13,10 @@ from fusion_worker.log.connection import KafkaSettings
 from fusion_worker.log.interface import Partition
 from fusion_worker.log.kafka_python.channel import Address, Channel, Message, failed_at
 from fusion_worker.log.kafka_python.faults import BusyError, TransientError, check
+from fusion_worker.log.tuning import METADATA_AGE_SECONDS
 
 T = TypeVar("T")
 
-# How soon a producer notices added partitions.
-METADATA_AGE_SECONDS = 10.0
 _FIRST_PAUSE_SECONDS = 0.001
 _LONGEST_PAUSE_SECONDS = 0.25
 

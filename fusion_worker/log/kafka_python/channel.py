@@ -22,12 +22,12 @@ from fusion_worker.log.connection import KafkaSettings
 from fusion_worker.log.credentials import sasl_options, tls_context
 from fusion_worker.log.interface import AccessError, LogError
 from fusion_worker.log.kafka_python.faults import TransientError
+from fusion_worker.log.tuning import CLIENT_ID
 
 Address = tuple[str, int]
 # An instance of one of kafka-python's request or response classes, which are generated at import.
 Message = Any
 
-CLIENT_ID = "fusion-worker"
 _MAX_RESPONSE_BYTES = 128 << 20
 _KEPT_BUFFER_BYTES = 8 << 20
 _TLS_ALERT = b"\x15\x03"

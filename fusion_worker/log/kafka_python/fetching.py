@@ -10,10 +10,8 @@ from fusion_worker.log.interface import Partition
 from fusion_worker.log.kafka_python.brokers import Brokers, Leader, by_topic
 from fusion_worker.log.kafka_python.channel import Address, Channel, Message
 from fusion_worker.log.kafka_python.faults import check
+from fusion_worker.log.tuning import FETCH_BYTES, PARTITION_BYTES
 
-# What a broker may send at once. It always sends one batch, however large, and serves partitions in turn.
-FETCH_BYTES = 4 << 20
-PARTITION_BYTES = 1 << 20
 # The first fetch after an assignment is small and opens no session: often a few records are all it is for.
 GLANCE_PARTITION_BYTES = 64 << 10
 

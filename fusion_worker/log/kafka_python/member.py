@@ -10,9 +10,9 @@ from kafka.coordinator.assignors.range import RangePartitionAssignor
 from fusion_worker.log.connection import KafkaSettings
 from fusion_worker.log.credentials import sasl_options, tls_context
 from fusion_worker.log.interface import Assignment
-from fusion_worker.log.kafka_python.channel import CLIENT_ID
 from fusion_worker.log.kafka_python.faults import fault
 from fusion_worker.log.membership import Announce
+from fusion_worker.log.tuning import CLIENT_ID
 
 _POLL_MS = 400
 _LEAVE_MS = 1000

@@ -14,9 +14,7 @@ from fusion_worker.log.kafka_python.brokers import Brokers
 from fusion_worker.log.kafka_python.encoding import Identity
 from fusion_worker.log.kafka_python.faults import check
 from fusion_worker.log.kafka_python.transactions import Transactions
-
-ABORT_SECONDS = 0.5
-PUBLISHER_BATCH_BYTES = 256 << 10
+from fusion_worker.log.tuning import ABORT_SECONDS, PUBLISHER_BATCH_BYTES
 
 
 class KafkaPythonWriter:
