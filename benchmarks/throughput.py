@@ -4,7 +4,7 @@ import argparse
 import statistics
 import sys
 
-from benchmarks import tables
+from benchmarks import floor, tables
 from benchmarks.arena import PARTITIONS, Arena
 from benchmarks.backlog import Rate, steady_rate
 from benchmarks.contestants import CLIENTS, KafkaStreams, PlainLoop, Product, QuixStreams, chosen
@@ -28,7 +28,21 @@ def race(contestants, workload, options):
                     )
                     if options.profile and isinstance(contestant, Product):
                         print(turn.workers[0].output, file=sys.stderr)
-    return rates
+        transport = {
+            client: floor.transport_seconds(arena, feed, client, options.probes // 2) for client in CLIENTS
+        }
+    return rates, transport
+
+
+def report_floor(medians, transport, kernels):
+    tables.heading(
+        "CPU µs a probe, and the least that moving the bytes and the kernels take by themselves.",
+        *("Worker", "In all", "Transport alone", "Kernels alone"),
+    )
+    for client in CLIENTS:
+        if (name := Product(client).name) in medians:
+            seconds = (1 / medians[name].per_cpu_second, transport[client], kernels)
+            tables.row(name, *(f"{1e6 * part:.1f}" for part in seconds))
 
 
 def report(rates, title):
@@ -54,6 +68,7 @@ def report(rates, title):
             tables.row(
                 product, peer, f"{ratio:.2f}", tables.verdict(ratio >= TARGET) if peer == target_peer else ""
             )
+    return medians
 
 
 def main():
@@ -75,7 +90,8 @@ def main():
     ]
     workload = Workload()
     title = f"{workload}, {PARTITIONS} partitions, `linear`, top 10; median of {options.rounds} turns."
-    report(race(chosen(contestants, options.only), workload, options), title)
+    rates, transport = race(chosen(contestants, options.only), workload, options)
+    report_floor(report(rates, title), transport, floor.kernel_seconds(workload))
 
 
 if __name__ == "__main__":
