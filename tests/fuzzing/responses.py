@@ -18,7 +18,16 @@ from fusion_worker.log.kafka_python.channel import Channel, failed_at
 from tests.fuzzing.mutation import mutated
 
 LENGTHS = [struct.pack(">i", size) for size in (-1, -2, -20, 0, 1, 2**31 - 1, -(2**31))]
-TOKENS = [*LENGTHS, b"\xff\xff", b"\xff\xf0", b"\x7f\xff", b"\x15\x03", b"\x00", b"\x80" * 6]
+TOKENS = [
+    *LENGTHS,
+    b"\xff\xff",
+    b"\xff\xf0",
+    b"\x7f\xff",
+    b"\x15\x03",
+    b"\x00",
+    b"\x80" * 6,
+    b"\xff" * 10 + b"\x01",
+]
 PLAIN = KafkaSettings(security_protocol="PLAINTEXT")
 LOGINS = [
     KafkaSettings(
@@ -106,13 +115,20 @@ def one_case(choice, address, scripts):
     return True
 
 
-def cases(choice):
+@contextlib.contextmanager
+def scripted_broker():
+    """Its address, and a queue that takes the pieces to send on each new connection."""
     scripts = queue.SimpleQueue()
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=_serve, args=(listener, scripts), daemon=True).start()
         try:
-            while True:
-                yield one_case(choice, listener.getsockname(), scripts)
+            yield listener.getsockname(), scripts
         finally:
             scripts.put(None)
             failed_at.pop(listener.getsockname(), None)
+
+
+def cases(choice):
+    with scripted_broker() as (address, scripts):
+        while True:
+            yield one_case(choice, address, scripts)

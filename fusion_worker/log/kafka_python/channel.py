@@ -6,7 +6,6 @@ import math
 import selectors
 import socket
 import ssl
-import struct
 import time
 from collections.abc import Iterable
 from typing import Any
@@ -88,7 +87,9 @@ class Channel:
     def receive(self, deadline: float) -> Message:
         try:
             return self._decode(self._read_frame(deadline))
-        except (OSError, ValueError, IndexError, struct.error) as error:
+        except LogError:
+            raise
+        except Exception as error:  # The library's decoders raise whatever bad bytes lead to.
             self.close()
             raise self._explain(error) from None
 
