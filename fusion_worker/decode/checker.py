@@ -44,7 +44,7 @@ _decode_terms = msgspec.msgpack.Decoder(SharedFields).decode
 
 
 class _Ids(msgspec.Struct):
-    candidates: list[str | int]
+    candidates: msgspec.Raw
 
 
 class Checker:
@@ -156,7 +156,7 @@ def _look_closer(message: bytes, terms: Terms, problem: int, count: int) -> int:
             "malformed", f"`gallery_size` is {terms.gallery_size}, fewer than the {count} candidates listed"
         )
     try:
-        msgspec.msgpack.decode(message, type=_Ids)
+        msgspec.msgpack.decode(msgspec.msgpack.decode(message, type=_Ids).candidates)
     except DECODE_ERRORS:
         raise Rejection("malformed", "a candidate's id is not UTF-8") from None
     return 0

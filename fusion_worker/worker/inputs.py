@@ -4,6 +4,8 @@ import logging
 import math
 from collections.abc import Collection
 
+from msgspec.structs import replace
+
 from fusion_worker.join.state import Join
 from fusion_worker.log.interface import Chunk, Partition, Reader
 from fusion_worker.worker.context import Context
@@ -15,6 +17,19 @@ STUCK_SECONDS = 90
 
 class TopicsChanged(Exception):
     """An input topic was deleted or made anew, so the positions in memory mean nothing."""
+
+
+def _split_first(chunks: list[Chunk], count: int) -> tuple[list[Chunk], list[Chunk]]:
+    """At most `count` records of the first chunk, and everything else."""
+    first, *others = chunks
+    if len(first.offsets) <= count:
+        return [first], others
+    head, tail = (
+        replace(first, offsets=first.offsets[part], keys=first.keys[part], values=first.values[part])
+        for part in (slice(count), slice(count, None))
+    )
+    head.next_offset, tail.position_lost = tail.offsets[0], False
+    return [head], [tail, *others]
 
 
 class Inputs:
@@ -29,6 +44,7 @@ class Inputs:
         self.unsent: dict[Partition, int] = {}
         self.timed_topics: set[str] = set()
         self._others: dict[Partition, int] = {}
+        self._held: list[Chunk] = []  # fetched, but beyond `positions`
         self._paused: Collection[Partition] = ()
         self._behind: dict[Partition, tuple[int, float]] = {}
         self._last_appended_ms: dict[Partition, int] = {}
@@ -65,8 +81,10 @@ class Inputs:
             self._move(partition, fallbacks[partition] if position is None else position)
         self._assign()
 
-    def poll(self, timeout_seconds: float) -> list[Chunk]:
-        chunks = self._reader.poll(timeout_seconds)
+    def poll(self, timeout_seconds: float, most_records: int | None) -> list[Chunk]:
+        chunks, self._held = self._held or self._reader.poll(timeout_seconds), []
+        if most_records is not None and chunks:
+            chunks, self._held = _split_first(chunks, most_records)
         for chunk in chunks:
             partition = chunk.partition
             if partition in self._others:
@@ -141,6 +159,7 @@ class Inputs:
             home.dirty = True
 
     def _assign(self) -> None:
+        self._held = []
         self._reader.assign(
             {p: at for p, at in self.positions.items() if p not in self._paused} | self._others
         )

@@ -59,6 +59,10 @@ class Intake:
     def topics(self) -> Collection[str]:
         return self._translators.keys()
 
+    @property
+    def has_plugin_formats(self) -> bool:
+        return not all(translator.built_in for translator in self._translators.values())
+
     def decode(
         self, chunks: Iterable[Chunk], now_ms: int, translate: Translate = Translator.translate
     ) -> Decoded:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
+from fusion_worker.errors import FusionError
 from fusion_worker.matchers import Matchers
 from fusion_worker.monitor.fleet import Fleet
 from fusion_worker.monitor.sampler import Sampler
@@ -33,6 +34,9 @@ class Monitoring:
             self.faults += 1
             self._counter.inc()
             self.sampler.discard()
+            # Any other exception's text may hold an id, so it is for the debug level only.
+            logger.debug("the monitor failed", exc_info=error)
             if self.faults.bit_count() == 1:
-                logger.error("the monitor failed, and fusion goes on: %s: %s", type(error).__name__, error)
+                cause = error if isinstance(error, FusionError) else type(error).__name__
+                logger.error("the monitor failed, and fusion goes on: %s", cause)
             return None

@@ -81,13 +81,13 @@ class Ownership(contextlib.ExitStack):
         self._writer = self.enter_context(contextlib.closing(writer))
         self._outbox = Outbox(topics, limits, context.metrics)
         lookback = Lookback(context.log, self._new_reader(), context.clock, self._keep_waiting)
-        self._publishing = Publishing(context, self._outbox, lookback)
 
         hang_noted = self._journal.recover(join, lookback)
         self._strikes = Strikes(join.homes.values(), context.name, hang_noted)
-        self._formats = GuardedFormats(context, self._strikes.isolate)
+        self._formats = GuardedFormats(context, self._strikes.isolate, self._check)
         self.callback(self._formats.end_isolation)
         self._routing = Routing(context, join, self._outbox, self._formats.translate)
+        self._publishing = Publishing(context, self._outbox, lookback, self._formats.translate)
         self._inputs = Inputs(context, join, self._new_reader())
         self._inputs.timed_topics.update(
             name for name, config in configs.items() if keeps_append_time(config)
@@ -111,7 +111,8 @@ class Ownership(contextlib.ExitStack):
     def step(self) -> None:
         self._context.busy()
         clock, deadlines, closings = self._clock, self._deadlines, Closings()
-        chunks = self._inputs.poll(self._pace.patience_seconds(clock.now_ms(), deadlines.patience_seconds))
+        patience_seconds = self._pace.patience_seconds(clock.now_ms(), deadlines.patience_seconds)
+        chunks = self._inputs.poll(patience_seconds, self._formats.records_per_step)
         now_ms = clock.now_ms()
         if self._drift:
             chunks = self._drift.take_own(chunks)

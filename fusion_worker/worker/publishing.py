@@ -12,6 +12,7 @@ from fusion_worker.join.probe import Probe
 from fusion_worker.join.state import Closings
 from fusion_worker.log.interface import Partition
 from fusion_worker.worker.context import Context
+from fusion_worker.worker.intake import Translate
 from fusion_worker.worker.lookback import Lookback
 from fusion_worker.worker.outbox import Outbox
 
@@ -22,8 +23,9 @@ _content = operator.attrgetter("probe", "matcher", "digest")
 
 
 class Publishing:
-    def __init__(self, context: Context, outbox: Outbox, lookback: Lookback) -> None:
+    def __init__(self, context: Context, outbox: Outbox, lookback: Lookback, translate: Translate) -> None:
         self._context, self._outbox, self._lookback = context, outbox, lookback
+        self._translate = translate
 
     def publish(self, closings: Closings, isolated: bool) -> None:
         metrics, topics, count = self._context.metrics, self._context.settings.topics, self._outbox.count
@@ -94,4 +96,4 @@ class Publishing:
             if report.source and report.source.topic in intake.topics:
                 origin = Partition(report.source.topic, report.source.partition)
                 wanted.setdefault(origin, set()).add(report.offset)
-        return intake.decode(self._lookback.records_at(wanted), 0).reports if wanted else []
+        return intake.decode(self._lookback.records_at(wanted), 0, self._translate).reports if wanted else []

@@ -8,6 +8,7 @@ from fusion_worker.decode.report import Rejection, RejectionKind
 from fusion_worker.errors import InputError, SettingsError
 from fusion_worker.fusion.child import serve
 from fusion_worker.fusion.registry import installed, is_built_in
+from fusion_worker.messages import Ranking
 
 
 class InputPlan(NamedTuple):
@@ -52,7 +53,11 @@ class Translator:
                         "too_large", f"the message has {len(value)} bytes, and the limit is {max_bytes}"
                     )
                 ranking = decode(value, key, matcher)
-                messages.append(ranking if type(ranking) is bytes else to_msgpack(ranking))  # type: ignore[arg-type]
+                if type(ranking) is not bytes:
+                    ranking = (
+                        to_msgpack(ranking) if isinstance(ranking, Ranking) else bytes(memoryview(ranking))
+                    )
+                messages.append(ranking)
             except (Exception, SystemExit) as error:  # a plugin may raise anything
                 refusals[len(messages)] = self._refusal(error)
                 messages.append(b"")

@@ -82,6 +82,15 @@ def test_the_digest_follows_content_and_not_encoding(encoding):
     assert len({checked(GOOD | change, encoding).digest for change in [{}, *different]}) == 6
 
 
+@pytest.mark.parametrize("identity", ["e", "é"])
+def test_the_last_of_a_repeated_list_counts(identity):
+    def twice(message):
+        return b"\x85\xaacandidates\x01" + msgspec.msgpack.encode(message)[1:]
+
+    message = GOOD | {"candidates": [identity, 17]}
+    assert checked(message, twice).digest == checked(message).digest
+
+
 def test_json_on_a_msgpack_topic_is_named():
     with pytest.raises(Rejection, match="looks like JSON"):
         checked(GOOD, msgspec.json.encode)

@@ -80,7 +80,7 @@ def by_the_libraries(message):
     numeric = type(scores) is list and all(type(s) in (int, float) and math.isfinite(s) for s in scores)
     if scores is not None and not (numeric and len(scores) == len(ids)):
         return None
-    return Ranking(packed.probe, "a", ids, scores)
+    return Ranking(packed.probe, "a", ids, scores, gallery_size=packed.gallery_size)
 
 
 def cases(choice):
@@ -101,4 +101,5 @@ def cases(choice):
                 )
                 ranks = dict(zip(result.candidates, result.ranks["a"], strict=True))
                 assert ranks == ({} if expected.status else reference.ranks_of(expected)), message
+                assert checker.check([expected])[0].digest == by_place[place].digest, message
             yield expected is not None

@@ -35,3 +35,12 @@ def test_unreadable_detector_state_is_kept_and_stops_only_the_detector(state):
     assert len(output(world)) == 20
     assert world.total("fusion_monitor_faults_total") == 1
     assert [entry.value for _, _, entry in world.committed(topic)][-1] == state
+
+
+def test_the_text_of_a_fault_stays_out_of_the_log(monkeypatch, caplog):
+    monkeypatch.setattr(Sampler, "observe", lambda _, probes, batch: {}[probes[0].id])
+    world = quiet_world()
+    send(world, ["passport-1"])
+    world.run_for(10)
+    assert "KeyError" in caplog.text
+    assert "passport" not in caplog.text

@@ -46,7 +46,7 @@ class _Aborts:
     def note_marker(self, producer: int, offset: int, marker: bytes) -> None:
         # Compaction can leave a marker's batch empty.
         if marker and self.covers(producer, offset):
-            keys = [chunk.keys for chunk, _ in _cut(Partition("", 0), 0, [(marker, 0, None)])]
+            keys = [chunk.keys for chunk, _ in _cut(Partition("", 0), 0, [(marker, 0, None)], 0)]
             if keys == [[_ABORT_KEY]]:
                 self._producers.remove(producer)
 
@@ -60,12 +60,12 @@ def read_chunks(
     """
     try:
         for runs, next_offset in _committed_runs(data, _Aborts(aborted)):
-            pieces = _cut(partition, position, runs) or [(Chunk(partition, [], [], [], position), 0)]
-            last = pieces[-1][0]
-            last.next_offset = max(last.next_offset, next_offset)
-            if last.next_offset > position:
-                position = last.next_offset
-                yield from pieces
+            for chunk, size_bytes in _cut(partition, position, runs, next_offset):
+                position = chunk.next_offset
+                yield chunk, size_bytes
+            if next_offset > position:
+                position = next_offset
+                yield Chunk(partition, [], [], [], position), 0
     except Exception as error:  # Each codec has errors of its own.
         raise LogError(
             f"partition {partition.number} of {partition.topic} has a batch that is damaged, or older than "
@@ -98,18 +98,20 @@ def _committed_runs(data: bytes, aborts: _Aborts) -> Iterator[tuple[list[_Run], 
     yield runs, next_offset
 
 
-def _cut(partition: Partition, position: int, runs: list[_Run]) -> list[tuple[Chunk, int]]:
+def _cut(
+    partition: Partition, position: int, runs: list[_Run], next_offset: int
+) -> Iterator[tuple[Chunk, int]]:
     if not runs:
-        return []
+        return
     blocks, bases, times_ms = zip(*runs, strict=True)
     buffer, sizes = concatenated(blocks)
     table, data = find_records(buffer, sizes, np.array(bases, np.int64), position), cast(bytes, buffer.base)
-    pieces = []
     for first in range(0, table.shape[1], CHUNK_RECORDS):
         some = table[:, first : first + CHUNK_RECORDS]
         offsets, key_starts, key_ends, value_starts, value_ends = some[:RUN].tolist()
         keys = [data[at:end] if at else None for at, end in zip(key_starts, key_ends, strict=True)]
         values = [data[at:end] if at else None for at, end in zip(value_starts, value_ends, strict=True)]
         chunk = Chunk(partition, offsets, keys, values, offsets[-1] + 1, times_ms[some[RUN, -1]])
-        pieces.append((chunk, len(data) * len(offsets) // table.shape[1]))
-    return pieces
+        if first + CHUNK_RECORDS >= table.shape[1]:
+            chunk.next_offset = max(chunk.next_offset, next_offset)
+        yield chunk, len(data) * len(offsets) // table.shape[1]
