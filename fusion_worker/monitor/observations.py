@@ -18,7 +18,6 @@ NO_LEVEL = 255
 _ZERO_LEVEL, _LEVELS_PER_ROOT = 74, 180
 _ROOTS = (np.arange(LEVELS) - _ZERO_LEVEL) / _LEVELS_PER_ROOT
 LEVEL_OVERLAPS = _ROOTS * np.abs(_ROOTS)
-MAX_VERSION_LENGTH = 64
 
 
 class Observations(NamedTuple):

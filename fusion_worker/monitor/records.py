@@ -8,9 +8,10 @@ import msgspec
 import numpy as np
 
 from fusion_worker.compiled import FloatArray
+from fusion_worker.decode.checker import MAX_VERSION_LENGTH
 from fusion_worker.errors import InputError
 from fusion_worker.monitor.baseline import Baseline
-from fusion_worker.monitor.observations import MAX_VERSION_LENGTH, NO_LEVEL, Observations
+from fusion_worker.monitor.observations import NO_LEVEL, Observations
 from fusion_worker.statistics.pairs import pair_count
 from fusion_worker.versioned import read_stored
 
