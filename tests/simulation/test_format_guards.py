@@ -5,8 +5,8 @@ import pytest
 from fusion_worker.fusion.child import PluginLost
 from fusion_worker.worker import formats, strikes, translation
 from fusion_worker.worker.health import FORMAT, Health
+from tests.simulation import run
 from tests.simulation.helpers import names, output, quiet_world, restart, send
-from tests.simulation.run import simulate
 
 
 class PretendedChild:
@@ -84,4 +84,7 @@ def test_a_format_may_return_a_view_of_its_record():
 @pytest.mark.parametrize("seed", range(12))
 def test_the_promises_hold_while_polls_are_taken_in_pieces(monkeypatch, seed):
     monkeypatch.setattr(formats, "_RECORDS_AT_ONCE", 2)
-    simulate(seed)
+    settle = run.settle
+    # A step takes two records here, so finishing needs more of them.
+    monkeypatch.setattr(run, "settle", lambda world: [settle(world) for _ in range(8)])
+    run.simulate(seed)
