@@ -19,17 +19,18 @@ class TopicsChanged(Exception):
     """An input topic was deleted or made anew, so the positions in memory mean nothing."""
 
 
-def _split_first(chunks: list[Chunk], count: int) -> tuple[list[Chunk], list[Chunk]]:
-    """At most `count` records of the first chunk, and everything else."""
-    first, *others = chunks
-    if len(first.offsets) <= count:
-        return [first], others
-    head, tail = (
-        replace(first, offsets=first.offsets[part], keys=first.keys[part], values=first.values[part])
-        for part in (slice(count), slice(count, None))
-    )
-    head.next_offset, tail.position_lost = tail.offsets[0], False
-    return [head], [tail, *others]
+def _split(chunks: list[Chunk], count: int) -> tuple[list[Chunk], list[Chunk]]:
+    """The first `count` records, and the rest."""
+    for place, chunk in enumerate(chunks):
+        if len(chunk.offsets) > count:
+            head, tail = (
+                replace(chunk, offsets=chunk.offsets[part], keys=chunk.keys[part], values=chunk.values[part])
+                for part in (slice(count), slice(count, None))
+            )
+            head.next_offset, tail.position_lost = tail.offsets[0], False
+            return [*chunks[:place], head], [tail, *chunks[place + 1 :]]
+        count -= len(chunk.offsets)
+    return chunks, []
 
 
 class Inputs:
@@ -83,8 +84,8 @@ class Inputs:
 
     def poll(self, timeout_seconds: float, most_records: int | None) -> list[Chunk]:
         chunks, self._held = self._held or self._reader.poll(timeout_seconds), []
-        if most_records is not None and chunks:
-            chunks, self._held = _split_first(chunks, most_records)
+        if most_records is not None:
+            chunks, self._held = _split(chunks, most_records)
         for chunk in chunks:
             partition = chunk.partition
             if partition in self._others:
@@ -100,7 +101,9 @@ class Inputs:
                 )
             if chunk.appended_at_ms:
                 self.timed_topics.add(partition.topic)
-                self._last_appended_ms[partition] = chunk.appended_at_ms
+                # A chunk that was cut short has its tail's time. Paused for that, it would hold up a sweep.
+                if not (self._held and self._held[0].partition == partition):
+                    self._last_appended_ms[partition] = chunk.appended_at_ms
             elif chunk.offsets:
                 self.timed_topics.discard(partition.topic)
             self._move(partition, chunk.next_offset)

@@ -81,7 +81,7 @@ def test_a_format_may_return_a_view_of_its_record():
 
 
 @pytest.mark.usefixtures("_isolated")
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(24, 42))
 def test_the_promises_hold_while_polls_are_taken_in_pieces(monkeypatch, seed):
     monkeypatch.setattr(formats, "_RECORDS_AT_ONCE", 2)
     settle = run.settle
