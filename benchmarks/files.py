@@ -40,6 +40,8 @@ def start_up(folder, arguments):
     paths = write_json_lines(folder, 10, arguments.depth)
     best = min(run([*FUSE, *paths], 10)[0] for _ in range(arguments.rounds + 1))
     print(f"fuse on 10 probes: {best.seconds:.2f} s ({best.cpu_seconds:.2f} s of CPU)")
+    best = min(cost_of([PROGRAM, "--help"], subprocess.DEVNULL) for _ in range(arguments.rounds + 1))
+    print(f"--help: {best.seconds:.2f} s")
 
 
 def large(folder, arguments):

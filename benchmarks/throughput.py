@@ -76,7 +76,7 @@ def main():
     parser.add_argument("--probes", type=int, default=700_000, help="in the backlog; 8 kB of disk each")
     parser.add_argument("--seconds", type=float, default=5, help="measured in each turn")
     parser.add_argument("--warm-up", type=float, default=1, help="a factor on each contestant's warm-up time")
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument(
         "--only", nargs="+", default=[""], metavar="WORD", help="contestants with this in their name"
     )

@@ -5,7 +5,6 @@ CLIENT_ID = "fusion-worker"
 # What a broker may send at once. It always sends one batch, however large, and serves partitions in turn.
 FETCH_BYTES = 4 << 20
 PARTITION_BYTES = 1 << 20
-POLL_RECORDS = 3072
 
 PUBLISHER_BATCH_BYTES = 256 << 10
 # How soon a producer notices added partitions.

@@ -12,8 +12,10 @@ from fusion_worker.log.confluent.options import Alarm, common_options, translate
 from fusion_worker.log.connection import KafkaSettings
 from fusion_worker.log.interface import Chunk, LogError, Partition
 from fusion_worker.log.kafka_python.admin import Admin
-from fusion_worker.log.tuning import FETCH_BYTES, PARTITION_BYTES, POLL_RECORDS
+from fusion_worker.log.tuning import FETCH_BYTES, PARTITION_BYTES
 
+# librdkafka's message objects are large, and more would not stay in the processor's cache until fused.
+POLL_RECORDS = 512
 _CLOSE_SECONDS = 1.0
 _OPTIONS = {
     "isolation.level": "read_committed",

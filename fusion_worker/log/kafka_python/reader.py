@@ -16,9 +16,9 @@ from fusion_worker.log.kafka_python.decoding import read_chunks
 from fusion_worker.log.kafka_python.faults import TransientError, fault
 from fusion_worker.log.kafka_python.fetching import Fetcher
 from fusion_worker.log.kafka_python.offsets import END, START, list_offsets
-from fusion_worker.log.tuning import POLL_RECORDS
 
-# A poll stops at the first chunk that takes it past this, or past `POLL_RECORDS`.
+# A poll stops at the first chunk that takes it past either limit.
+POLL_RECORDS = 3072
 POLL_BYTES = 6 << 20
 
 _LONGEST_WAIT_SECONDS = 0.5
