@@ -13,7 +13,9 @@ Status: TypeAlias = Literal["ok", "failed", "skipped"]
 FinalStatus: TypeAlias = Literal["ok", "failed", "skipped", "timed_out"]
 Decision: TypeAlias = Literal["match", "review", "no_match", "inconclusive"]
 MatcherNames: TypeAlias = Annotated[list[str], msgspec.Meta(max_length=MAX_MATCHERS)]
-GallerySize: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=2**48)]
+# JSON Schema counts 517.0 as an integer, and pandas writes any column with a gap in it that way.
+_WHOLE = msgspec.Meta(ge=0, le=2**48, multiple_of=1)
+WholeNumber: TypeAlias = Annotated[int, _WHOLE] | Annotated[float, _WHOLE]
 
 
 class Ranking(msgspec.Struct, omit_defaults=True):
@@ -24,10 +26,10 @@ class Ranking(msgspec.Struct, omit_defaults=True):
     candidates: Sequence[str | int] | None = None
     scores: Sequence[float] | None = None
     status: Status | None = None
-    gallery_size: GallerySize | None = None
+    gallery_size: WholeNumber | None = None
     expected: MatcherNames | None = None
     matcher_version: str | int | float | None = None
-    format_version: int | None = None
+    format_version: WholeNumber | None = None
 
 
 class SharedFields(msgspec.Struct):
@@ -35,10 +37,10 @@ class SharedFields(msgspec.Struct):
 
     matcher: str
     status: Status | None = None
-    gallery_size: GallerySize | None = None
+    gallery_size: WholeNumber | None = None
     expected: MatcherNames | None = None
     matcher_version: str | int | float | None = None
-    format_version: int | None = None
+    format_version: WholeNumber | None = None
 
 
 class Evidence(msgspec.Struct):

@@ -126,7 +126,7 @@ class Checker:
 
     def _terms(self, fields: SharedFields) -> Terms:
         if fields.format_version not in (None, FORMAT_VERSION):
-            raise formats.newer_version(fields.format_version)
+            raise formats.newer_version(int(fields.format_version))
         matcher = self._index_of(fields.matcher, "matcher")
         awaited_bits = 1 << matcher if fields.expected else self._matchers.all_bits
         for name in fields.expected or ():
@@ -134,7 +134,7 @@ class Checker:
         version = None if fields.matcher_version is None else str(fields.matcher_version)[:MAX_VERSION_LENGTH]
         if status_digest := _STATUS_DIGESTS.get(fields.status or "ok", 0):
             return Terms(matcher, awaited_bits, version, status_digest, 0, -1)
-        size = fields.gallery_size
+        size = None if fields.gallery_size is None else int(fields.gallery_size)
         return Terms(matcher, awaited_bits, version, 0, size or 0, MAX_CANDIDATES if size is None else size)
 
     def _index_of(self, name: str, what: str) -> int:

@@ -9,9 +9,11 @@ import msgspec
 import pytest
 
 from fusion_worker.client import decode_output
-from fusion_worker.decode.formats import from_json
+from fusion_worker.decode.checker import Checker
+from fusion_worker.decode.formats import from_json, to_msgpack
 from fusion_worker.errors import InputError
 from fusion_worker.fuser import Fuser, read_rankings
+from fusion_worker.matchers import Matchers
 from fusion_worker.messages import DeadLetter, Evidence, Ranking, Result
 from tests.building import result_of_message
 from tests.files.helpers import EXAMPLES
@@ -81,6 +83,9 @@ def test_the_schemas_have_every_field_and_fit_today_s_results():
         {"scores": ["1"]},
         {"status": "OK"},
         {"gallery_size": -1},
+        {"gallery_size": 5.5},
+        {"gallery_size": 1e300},
+        {"format_version": 1.5},
         {"expected": "face"},
         {"format_version": 2},
     ],
@@ -92,3 +97,15 @@ def test_the_schema_and_the_worker_refuse_alike(change):
         jsonschema.validate(message, schema("ranking"))
     with pytest.raises(InputError):
         meaning("ranking", json.dumps(message).encode(), from_json)
+
+
+@pytest.mark.parametrize(
+    "encode", [msgpack.packb, lambda message: to_msgpack(from_json(msgspec.json.encode(message)))]
+)
+def test_a_whole_number_may_have_a_decimal_point(encode):
+    message = {"probe": "p", "matcher": "face", "candidates": ["a"], "gallery_size": 517, "format_version": 1}
+    pointed = message | {"gallery_size": 517.0, "format_version": 1.0}
+    jsonschema.validate(pointed, schema("ranking"))
+    messages = [encode(message), encode(pointed)]
+    (plain, other), _ = Checker(Matchers(["face"])).read(messages, [0, 1])
+    assert (other.terms.gallery_size, other.digest) == (517, plain.digest)
