@@ -1,6 +1,7 @@
 """Files of any supported format, as joined probes."""
 
 import os
+import unicodedata
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain
@@ -100,6 +101,14 @@ class Archive:
         if not found:
             labels = ", ".join(source.label for source in self._sources)
             raise InputError(f"{labels}: there are no rankings that name a matcher")
+        spellings: dict[str, str] = {}
+        for name in sorted(found):
+            other = spellings.setdefault(unicodedata.normalize("NFKC", name).strip().casefold(), name)
+            if other != name:
+                raise InputError(
+                    f"matchers {other!a:.80} and {name!a:.80} look like one name; "
+                    "spell it one way or, if they are two, list all the matchers with --matchers"
+                )
         return found
 
     def _piped_blocks(self) -> Iterator[list[Placed]]:

@@ -123,3 +123,12 @@ def test_batches_are_cut_and_can_be_read_again(tmp_path):
     path.write_text("")
     with pytest.raises(InputError, match="changed while it was being read"):
         list(archive.batches())
+
+
+@pytest.mark.parametrize("other", ["CAF\u00c9", " caf\u00e9 ", "cafe\u0301"])
+def test_one_matcher_spelt_in_two_ways_is_refused_unless_both_are_listed(tmp_path, other):
+    names = ["caf\u00e9", other]
+    path = saved(tmp_path, "r.jsonl", json_lines(ranking("p", name, "a") for name in names))
+    with pytest.raises(InputError, match="look like one name"):
+        fuse(path)
+    assert lists(path, matchers=names) == {("p", name): ["a"] for name in names}
