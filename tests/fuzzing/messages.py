@@ -20,6 +20,7 @@ EXTRAS = [
     ("status", "failed"),
     ("status", None),
     ("gallery_size", 4),
+    ("gallery_size", 4.0),
     ("gallery_size", 2**40),
     ("expected", ["a"]),
     ("matcher_version", "é" * 70),
