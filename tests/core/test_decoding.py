@@ -82,6 +82,13 @@ def test_the_digest_follows_content_and_not_encoding(encoding):
     assert len({checked(GOOD | change, encoding).digest for change in [{}, *different]}) == 6
 
 
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_a_whole_number_may_have_a_decimal_point(encoding):
+    plain = checked(GOOD | {"gallery_size": 517, "format_version": 1}, encoding)
+    pointed = checked(GOOD | {"gallery_size": 517.0, "format_version": 1.0}, encoding)
+    assert (pointed.terms.gallery_size, pointed.digest) == (517, plain.digest)
+
+
 @pytest.mark.parametrize("identity", ["e", "é"])
 def test_the_last_of_a_repeated_list_counts(identity):
     def twice(message):

@@ -9,11 +9,9 @@ import msgspec
 import pytest
 
 from fusion_worker.client import decode_output
-from fusion_worker.decode.checker import Checker
-from fusion_worker.decode.formats import from_json, to_msgpack
+from fusion_worker.decode.formats import from_json
 from fusion_worker.errors import InputError
 from fusion_worker.fuser import Fuser, read_rankings
-from fusion_worker.matchers import Matchers
 from fusion_worker.messages import DeadLetter, Evidence, Ranking, Result
 from tests.building import result_of_message
 from tests.files.helpers import EXAMPLES
@@ -99,13 +97,6 @@ def test_the_schema_and_the_worker_refuse_alike(change):
         meaning("ranking", json.dumps(message).encode(), from_json)
 
 
-@pytest.mark.parametrize(
-    "encode", [msgpack.packb, lambda message: to_msgpack(from_json(msgspec.json.encode(message)))]
-)
-def test_a_whole_number_may_have_a_decimal_point(encode):
-    message = {"probe": "p", "matcher": "face", "candidates": ["a"], "gallery_size": 517, "format_version": 1}
-    pointed = message | {"gallery_size": 517.0, "format_version": 1.0}
-    jsonschema.validate(pointed, schema("ranking"))
-    messages = [encode(message), encode(pointed)]
-    (plain, other), _ = Checker(Matchers(["face"])).read(messages, [0, 1])
-    assert (other.terms.gallery_size, other.digest) == (517, plain.digest)
+def test_the_schema_allows_a_decimal_point_in_a_whole_number():
+    message = {"probe": "p", "matcher": "face", "candidates": ["a"]}
+    jsonschema.validate(message | {"gallery_size": 517.0, "format_version": 1.0}, schema("ranking"))
